@@ -10,7 +10,7 @@ class InputError(ValueError):
 
 
 class MissingDataError(InputError):
-    """A dataset is not on this machine. The message says where to get it and where to put it."""
+    """A dataset or a public backbone is not on this machine. The message says how to get it."""
 
 
 class TrainingError(RuntimeError):

@@ -1,5 +1,7 @@
 """From images to features, and from features to few-shot accuracy."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -8,12 +10,12 @@ from torch import Tensor
 
 from cdfsl_lib import store
 from cdfsl_lib.data.images import ImageSet
-from cdfsl_lib.data.pixels import Pixels
+from cdfsl_lib.data.pixels import PixelBatch, Pixels
 from cdfsl_lib.data.resample import resize
 from cdfsl_lib.errors import InputError, require_whole, unknown
 from cdfsl_lib.metrics import Score, as_features
 from cdfsl_lib.models.backbones import Backbone
-from cdfsl_lib.models.heads import HEADS
+from cdfsl_lib.models.heads import HEADS, Head
 from cdfsl_lib.progress import track
 from cdfsl_lib.samplers import Episodes
 from cdfsl_lib.training.hardware import Hardware, choose_hardware, reusing_memory
@@ -32,6 +34,11 @@ def check_inputs(backbone: object, **image_sets: object) -> None:
             raise InputError(f"{name} is a {type(images).__name__}. Pass the result of load_dataset(...).")
 
 
+def check_episodes(episodes: object) -> None:
+    if not isinstance(episodes, Episodes):
+        raise InputError(f"episodes is a {type(episodes).__name__}. Pass the result of sample_episodes(...).")
+
+
 def embed(
     backbone: Backbone, images: ImageSet, image_size: int = 224, *, device: str = "auto", precision: str = "auto"
 ) -> Tensor:
@@ -44,27 +51,37 @@ def embed(
     return record.tensors["features"]
 
 
-@torch.no_grad()
 def compute_features(backbone: Backbone, images: ImageSet, image_size: int, hardware: Hardware) -> Tensor:
-    pixels = Pixels(images, max_side=image_size)
     network = backbone.copy_to(hardware.device, hardware.precision).eval()
-    batch_size = min(512, max(1, PIXELS_PER_BATCH[hardware.device.type] // image_size**2))
-    starts = range(0, len(images), batch_size)
-    features = torch.empty(len(images), backbone.n_features)
+    pixels, batch_size = Pixels(images, max_side=image_size), batch_for(image_size, hardware.device)
+    return map_images(lambda batch: network(resize(batch, image_size)), pixels, batch_size, hardware.device)
+
+
+def batch_for(image_size: int, device: torch.device) -> int:
+    return min(512, max(1, PIXELS_PER_BATCH[device.type] // image_size**2))
+
+
+@torch.no_grad()
+def map_images(
+    network: Callable[[PixelBatch], Tensor], pixels: Pixels, batch_size: int, device: torch.device
+) -> Tensor:
+    """What `network` makes of every image, on the CPU."""
+    starts, outputs = range(0, len(pixels), batch_size), torch.empty(0)
     # An outer autocast block, even a disabled one, keeps the low-precision weights from batch to batch.
-    with reusing_memory(), torch.autocast(hardware.device.type, enabled=False):
-        for start in track(starts, f"Embedding {images.name} with {backbone.name}", len(starts), unit="batch"):
-            batch = pixels[range(start, min(start + batch_size, len(images)))].to(hardware.device)
-            features[start : start + batch_size] = network(resize(batch, image_size))
-    return features
+    with reusing_memory(), torch.autocast(device.type, enabled=False):
+        for start in track(starts, f"Embedding {pixels.images.name}", len(starts), unit="batch"):
+            output = network(pixels[range(start, min(start + batch_size, len(pixels)))].to(device))
+            if not start:
+                outputs = torch.empty(len(pixels), *output.shape[1:], dtype=output.dtype)
+            outputs[start : start + batch_size] = output
+    return outputs
 
 
-def evaluate(features: ArrayLike, episodes: Episodes, head: str = "linear", seed: int = 0) -> Score:
+def evaluate(features: ArrayLike, episodes: Episodes, head: str | Head = "linear", seed: int = 0) -> Score:
     """Fit `head` to each episode's support and score its queries, each on its own. `seed` starts the linear probe."""
-    if head not in HEADS:
+    if not callable(head) and head not in HEADS:
         raise unknown("head", head, HEADS)
-    if not isinstance(episodes, Episodes):
-        raise InputError(f"episodes is a {type(episodes).__name__}. Pass the result of sample_episodes(...).")
+    check_episodes(episodes)
     require_whole(0, seed=seed)
     rows = as_features(features, episodes.n_images)
     _, n_way, n_shot = episodes.support.shape
@@ -74,14 +91,18 @@ def evaluate(features: ArrayLike, episodes: Episodes, head: str = "linear", seed
     truth = classes.repeat_interleave(episodes.query.shape[2])
     generator = torch.Generator().manual_seed(int(seed))
 
-    dim = rows.shape[1]
+    fit, dim = head if callable(head) else HEADS[head], rows.shape[1]
     per_fit = max(1, VALUES_PER_FIT // (len(one_hot) * (dim + len(one_hot))))
     per_prediction = max(1, VALUES_PER_PREDICTION // (len(truth) * dim))
     correct = []
     for some_support, some_queries in zip(support.split(per_fit), query.split(per_fit), strict=True):
-        classifier = HEADS[head](F.embedding(some_support, rows), one_hot, generator)
+        classifier = fit(F.embedding(some_support, rows), one_hot, generator)
         parts = (tensor.split(per_prediction) for tensor in (some_queries, *classifier))
         for queries, weight, bias in zip(*parts, strict=True):
             logits = torch.baddbmm(bias, F.embedding(queries, rows), weight)  # (episodes, queries, way)
             correct.append((logits.argmax(dim=2) == truth).sum(dim=1))
-    return Score(100 * torch.cat(correct).cpu().numpy().astype(np.float64) / len(truth), episodes.identity)
+    return score_of(torch.cat(correct), episodes)
+
+
+def score_of(n_correct: Tensor, episodes: Episodes) -> Score:
+    return Score(100 * n_correct.cpu().numpy().astype(np.float64) / episodes.query[0].numel(), episodes.identity)

@@ -2,6 +2,7 @@
 
 import hashlib
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -88,12 +89,23 @@ def sample_episodes(
         message = f"Left out the classes with fewer than {n_shot + n_query} images: {listing}."
         warnings.warn(message, SmallClassWarning, stacklevel=2)
 
+    drawn = draw_images(members, (n_episodes, n_way, n_shot + n_query), seed)
+    support, query = torch.from_numpy(drawn).split([n_shot, n_query], dim=2)
+    return Episodes(support.contiguous(), query.contiguous(), np.size(labels), tuple(left_out))
+
+
+def draw_images(members: Sequence[NDArray[np.intp]], shape: tuple[int, int, int], seed: int) -> NDArray[np.int64]:
+    """Indices of this shape, (episodes, way, images of a class), from the `members` of each class."""
     # NumPy's legacy generator, reseeded for each episode, gives the paper's own episodes at seed 0.
-    random = np.random.RandomState(seed)
-    drawn = np.empty((n_episodes, n_way, n_shot + n_query), np.int64)
-    for episode, episode_seed in zip(drawn, random.randint(2**32 - 1, size=n_episodes, dtype=np.int64), strict=True):
+    random, drawn = np.random.RandomState(seed), np.empty(shape, np.int64)
+    for episode, episode_seed in zip(drawn, random.randint(2**32 - 1, size=len(drawn), dtype=np.int64), strict=True):
         random.seed(episode_seed)
         for row, chosen in zip(episode, random.permutation(len(members)), strict=False):
             row[:] = random.choice(members[chosen], len(row), replace=False)
-    support, query = torch.from_numpy(drawn).split([n_shot, n_query], dim=2)
-    return Episodes(support.contiguous(), query.contiguous(), np.size(labels), tuple(left_out))
+    return drawn
+
+
+def draw_criteria(criteria: Sequence[str], n_episodes: int, seed: int = 0) -> dict[str, int]:
+    """T3S's task-agnostic test: each episode draws its hidden criterion. Gives the number of episodes of each."""
+    drawn = np.random.default_rng(seed).integers(len(criteria), size=n_episodes)
+    return dict(zip(criteria, np.bincount(drawn, minlength=len(criteria)).tolist(), strict=True))

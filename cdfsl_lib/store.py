@@ -19,8 +19,8 @@ from cdfsl_lib.locations import cache_root, shown
 
 FORMAT_VERSION = 1
 
-# Raise a number when the algorithm behind that kind of entry changes: everything downstream is then recomputed.
-RECIPE_VERSIONS = {"pixels": 1, "backbones": 1, "features": 1, "scores": 1, "summaries": 1, "timings": 1}
+# Raise a number when the algorithm behind that kind of entry changes, and those of the kinds made from it.
+RECIPE_VERSIONS = {"pixels": 1, "backbones": 1, "models": 1, "features": 1, "scores": 1, "summaries": 1, "timings": 1}
 
 
 @dataclass
@@ -75,10 +75,10 @@ def read(path: Path, kind: str) -> Record:
 class Entry:
     """One place in the cache, named by a hash of everything that determines its content."""
 
-    def __init__(self, kind: str, *determinants: object) -> None:
+    def __init__(self, kind: str, *determinants: object, folder: Path | None = None) -> None:
         self.kind = kind
         self.key = fingerprint(kind, RECIPE_VERSIONS[kind], *determinants)
-        self.path = cache_root() / kind / f"{self.key}.safetensors"
+        self.path = (folder or cache_root()) / kind / f"{self.key}.safetensors"
 
     def lock(self) -> FileLock:
         self.path.parent.mkdir(parents=True, exist_ok=True)

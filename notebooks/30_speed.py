@@ -18,7 +18,7 @@
 # **Ours** is the public functions with their defaults.
 #
 # Leave the machine alone while this runs: about a minute with the `demo` profile, whose small images understate the
-# gains in training, and a quarter of an hour with `laptop`. Timings are kept until the code, the parameters or the
+# gains in training, and twenty minutes with `laptop`. Timings are kept until the code, the parameters or the
 # hardware change, or until you set `remeasure`.
 
 # %% tags=["parameters"]
@@ -30,6 +30,10 @@ batch_size = 64
 timed_methods = ["ssl/simclr"]  # also "sl", "ssl/moco", "msl/byol", "msl+/startup" and so on
 timed_steps = 3  # of the usual recipe; ours runs four times as many
 timed_episodes = 3  # of the usual recipe from files, at each shot; ten times as many probes
+episodic_size = 32  # pixels a side for T3S against the usual loop
+competitors = ["protonet"]
+competitor_size = 24
+episodic = {"all": {"n_query": 3, "episodes_per_step": 2}}  # as in notebook 11
 n_way = 5
 n_shots = [1, 5]
 n_query = 15
@@ -74,6 +78,26 @@ study.save(speed.speed_table(study, training, "One step of pre-training"), "trai
 # %% tags=["headline"]
 evaluation = speed.compare(study, "evaluation")
 study.save(speed.speed_table(study, evaluation, "Evaluation"), "evaluation")
+
+# %% [markdown]
+# ## T3S
+#
+# The usual loop takes one episode at a time, in fp32. It decodes and augments each image with torchvision, adds up
+# the gradients of a step's episodes, and in a test embeds the images of every episode afresh. Ours runs all episodes
+# and both views of a step as one batch, and in a test passes each image through the trunk once.
+
+# %% tags=["headline"]
+study.save(speed.speed_table(study, speed.compare(study, "t3s"), "T3S"), "t3s")
+
+# %% [markdown]
+# ## Every episodic method
+#
+# Training is on images, except for LEO and AWGIM, whose trunk is frozen. A test is of 75 queries, and comes on top
+# of encoding each image once. The slow methods are those that must run wide layers again for every episode: MAML and
+# TADAM a stage of the backbone, MatchingNet an LSTM step for each support image, and the GNNs a graph for each query.
+
+# %%
+study.save(speed.competitors_table(study), "competitors")
 
 # %% [markdown]
 # ## Does bf16 change the answer?

@@ -51,6 +51,56 @@ overrides:
   source_batch_targets: [eurosat]
   same_domain: {mini_imagenet: mini_imagenet_test}
 
+# Every episodic method starts from one supervised trunk, and gets the same episodes, views, rates and budget.
+source: mini_imagenet
+validation: mini_imagenet_val
+trunk: {budget: 400000, batch_size: 64, milestones: [0.8, 0.95]}
+episodic:
+  all: {augmentation: t3s, n_query: 3, episodes_per_step: 4, warm_up: 2000, halvings: 3,
+        learning_rate: 0.001, trunk_rate: 0.0001, validations: 8}
+  leo: {trunk_rate: 0}
+  awgim: {trunk_rate: 0}
+  # These two run the adapted stages again for every test episode, so they adapt only the last.
+  maml: {adapted_stages: 1, validations: 3, validation_episodes: 40}
+  tadam: {adapted_stages: 1}
+competitors: [baseline, baseline++, matchingnet, maml, protonet, relationnet, gnn, lft_gnn, metaoptnet, leo, lgm, tadam,
+              feat, awgim, bf3s, infomax, rotation, jigsaw]
+
+10_t3s_method:
+  <<: &t3s {budget: 30000, n_episodes: 1000}
+  target: eurosat
+
+11_t3s_results:
+  <<: *t3s
+  targets: &t3s_targets [cub_tseng, cars_tseng, miniplaces, eurosat]
+  source_test: mini_imagenet_test
+
+12_t3s_ablations:
+  <<: *t3s
+  targets: *t3s_targets
+  readings:
+    - {residual: false}
+    - {residual: false, width: 256}
+    - {kernel: 3}
+    - {trunk_stages: 4, residual: false, width: 256}
+    - {scale: 1}
+    - {scale: 10, learned_scale: true}
+    - {trunk_rate: 0.001}
+    - {trunk_rate: 0}
+    - {relative_distances: false}
+    - {consistency: gaussian}
+    - {own_weights: false}
+
+13_task_agnostic:
+  <<: *t3s
+  target: fashion_products
+
+20_your_images:
+  target: eurosat
+
+21_beyond_the_papers:
+  targets: [eurosat, isic, crop_disease, cub, miniplaces, flowers]
+
 30_speed:
   target: eurosat
   backbone: resnet18
@@ -59,3 +109,5 @@ overrides:
   timed_methods: [ssl/simclr, sl, ssl/moco, ssl/byol, ssl/simsiam, msl/simclr, msl+/startup, msl+/dynamic_distillation]
   timed_steps: 2
   timed_episodes: 8
+  episodic_size: 84
+  competitor_size: 64

@@ -1,4 +1,4 @@
-# The whole grid of Oh et al. 2022 at the paper's settings. It needs every dataset and many GPU-days.
+# The whole grids of both papers at their own settings. It needs every dataset and many GPU-days.
 # List it first: ./run_all.sh paper --plan
 sources: {imagenet: resnet18, tiered_imagenet: resnet18, mini_imagenet: resnet10}
 targets: &targets [crop_disease, eurosat, isic, chestx, places, plantae, cars, cub]
@@ -48,6 +48,41 @@ overrides:
   source_batch_sizes: [128, 256, 512]
   source_batch_targets: [cars, cub]
 
+# Yuan et al. 2022. With `trunk` and `episodic` empty, the trunk and each method follow their own recipes.
+source: mini_imagenet
+validation: mini_imagenet_val
+trunk: {}
+episodic: {}
+competitors: [baseline, baseline++, matchingnet, maml, protonet, relationnet, gnn, lft_gnn, metaoptnet, leo, lgm, tadam,
+              feat, awgim, bf3s, infomax, rotation, jigsaw]
+
+10_t3s_method:
+  target: eurosat
+  n_episodes: 1000
+
+11_t3s_results:
+  targets: &t3s_targets [cub_tseng, cars_tseng, places_tseng, eurosat]
+  source_test: mini_imagenet_test
+  n_episodes: 1000
+
+12_t3s_ablations:
+  targets: *t3s_targets
+  n_episodes: 1000
+  readings:
+    - {residual: false, kernel: 3}
+    - {scale: 1}
+    - {trunk_rate: 0.0001}
+
+13_task_agnostic:
+  target: fashion_products
+  n_episodes: 1000
+
+20_your_images:
+  target: eurosat
+
+21_beyond_the_papers:
+  targets: [eurosat, crop_disease, isic, chestx, places, plantae, cars, cub]
+
 30_speed:
   target: eurosat
   backbone: resnet18
@@ -55,3 +90,6 @@ overrides:
   timed_methods: [ssl/simclr, sl, ssl/moco, ssl/byol, ssl/simsiam, msl/simclr, msl+/startup, msl+/dynamic_distillation]
   timed_steps: 50
   timed_episodes: 20
+  episodic_size: 224
+  competitor_size: 224
+  episodic: {all: {episodes_per_step: 4}}

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -20,7 +21,7 @@ VALUES_PER_CPU_CHUNK = 2**21  # small enough to stay in the processor's cache be
 
 @dataclass(frozen=True)
 class Augmentation:
-    """Random resized crop and flip, then colour jitter, grayscale and blur, each with its probability."""
+    """Random resized crop and flip, then rotation, colour jitter, grayscale and blur, each with its probability."""
 
     min_area: float = 0.08
     jitter: float = 1.0
@@ -28,6 +29,7 @@ class Augmentation:
     blur: float = 0.0
     max_hue_shift: float = 0.0
     shuffle_jitter: bool = True
+    max_degrees: float = 0.0
 
 
 AUGMENTATIONS: dict[str, Augmentation | None] = {
@@ -37,6 +39,7 @@ AUGMENTATIONS: dict[str, Augmentation | None] = {
     "startup": Augmentation(shuffle_jitter=False),
     "distillation_weak": Augmentation(min_area=0.2, jitter=0.0),
     "distillation_strong": Augmentation(min_area=0.2, jitter=0.8, grayscale=0.2, blur=0.5, max_hue_shift=0.1),
+    "t3s": Augmentation(min_area=0.8, jitter=0.0, max_degrees=15),
 }
 
 
@@ -50,12 +53,16 @@ def augment(pixels: PixelBatch, name: str, size: int, random: np.random.Generato
     order, factors = random_jitter(n, policy, random)
     gray = random.random(n) < policy.grayscale
     sigmas = np.where(random.random(n) < policy.blur, random.uniform(0.1, 2.0, n), 0)
+    degrees = random.uniform(-policy.max_degrees, policy.max_degrees, n) if policy.max_degrees else None
 
     views = torch.empty(n, size, 3, size, device=device)
     step = max(1, VALUES_PER_CPU_CHUNK // (3 * size**2)) if device.type == "cpu" else n
     for part in (slice(start, start + step) for start in range(0, n, step)):
         some = PixelBatch(pixels.values[part], pixels.sizes[part], pixels.original_sizes[part])
-        images = jitter(resample(some, boxes[part], size, flip[part]), order[part], factors[part])
+        images = resample(some, boxes[part], size, flip[part])
+        if degrees is not None:
+            images = rotate(images, degrees[part])
+        images = jitter(images, order[part], factors[part])
         if len(chosen := np.flatnonzero(gray[part])):
             images[chosen] = luminance(images[chosen])
         if len(chosen := np.flatnonzero(sigmas[part])):
@@ -89,6 +96,16 @@ def random_jitter(
         order = random.permuted(order, axis=1)
     reach = np.where(order == HUE, policy.max_hue_shift, 0.4) * (random.random((n, 1)) < policy.jitter)
     return order, 1 + reach * random.uniform(-1, 1, order.shape)
+
+
+def rotate(images: Tensor, degrees: NDArray[np.float64]) -> Tensor:
+    """Anticlockwise about the centre. The corners are filled by reflection, so that they do not betray the angle."""
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    turns = torch.from_numpy(np.stack([cos, -sin, sin, cos], axis=1)).float().to(images.device).view(-1, 2, 2)
+    n, size = images.shape[:2]
+    axis = (2 * torch.arange(size, device=images.device) + 1) / size - 1
+    grid = (torch.cartesian_prod(axis, axis).flip(1) @ turns.mT).view(n, size, size, 2)
+    return F.grid_sample(images.transpose(1, 2), grid, padding_mode="reflection", align_corners=False).transpose(1, 2)
 
 
 def luminance(images: Tensor) -> Tensor:

@@ -24,6 +24,7 @@ class Dataset:
     may_show: bool = False  # whether its licence lets a shared figure show samples
     source: str = ""  # what to get and where, with its rough size
     contents: str = "one sub-folder of images per class"  # what the folder should hold
+    table: str | None = None  # of a set with several label columns, from which label_column chooses
     archive: Archive | None = None  # only where the download is modest and its checksum is known
 
 
@@ -132,6 +133,11 @@ CATALOG: dict[str, Dataset] = {
         similarity_group="large", stands_in_for="plantae",
         source="any selection of Oxford Flowers-102 classes (under 1 GB)",
     ),
+    "fashion_products": Dataset(
+        "Fashion", "Aggarwal 2019", "fashion", table="labels.csv",
+        source="any selection of Kaggle's Fashion Product Images (under 1 GB)",
+        contents="images/ and labels.csv, with a column of file names and several columns of labels",
+    ),
 }
 
 # (classes, images) of Tseng's parts. The image counts follow from the publishers' tables.
@@ -160,6 +166,7 @@ _FLICKR = "scikit-image's sample images; danielbuechele via scikit-learn (CC BY 
 CATALOG |= {
     "demo_photos": _demo("Demo photos", _FLICKR),
     "demo_digits": _demo("Demo digits", "UCI optical digits, via scikit-learn", similarity_group="small"),
+    "demo_traits": _demo("Demo traits", "UCI optical digits, via scikit-learn", table="labels.csv"),
     "demo_textures": _demo("Demo textures", "scikit-image's sample images", similarity_group="small"),
     "demo_scenes": _demo("Demo scenes", _FLICKR, similarity_group="large"),
     "demo_objects": _demo("Demo objects", "scikit-image's sample images", similarity_group="large"),

@@ -39,11 +39,13 @@ def demo_folder(name: str) -> Path:
     """The class folders of a demo set, written on first use."""
 
     def write(scratch: Path) -> Path:
-        for label, images in _digits() if name == "demo_digits" else _regions(name):
+        for label, images in _regions(name) if name in REGIONS else _digits():
             (scratch / name / label).mkdir(parents=True)
             for number, pixels in enumerate(images):
                 image = Image.fromarray(pixels).resize((TILE, TILE), Image.Resampling.BILINEAR)
                 image.save(scratch / name / label / f"{number:03d}.png")
+        if name == "demo_traits":
+            (scratch / name / "labels.csv").write_text("\n".join(_traits()), encoding="utf-8")
         return scratch / name
 
     folder = cache_root() / "demo" / f"v{VERSION}" / name
@@ -65,6 +67,15 @@ def _digits() -> Classes:
     pixels = np.round(digits.images * 255 / 16).astype(np.uint8)  # the counts run from 0 to 16
     for digit in digits.target_names:
         yield str(digit), pixels[digits.target == digit]
+
+
+def _traits() -> Iterator[str]:
+    """A table with three criteria for the digits. Ink is heavy if there is more than the digit's median."""
+    yield "file,digit,parity,ink"
+    for digit, images in _digits():
+        ink, parity = images.sum(axis=(1, 2)), ("even", "odd")[int(digit) % 2]
+        for number, heavy in enumerate(ink > np.median(ink)):
+            yield f"{digit}/{number:03d}.png,{digit},{parity},{'heavy' if heavy else 'light'}"
 
 
 def _regions(name: str) -> Classes:

@@ -13,7 +13,7 @@ from cdfsl_lib.data.download import install
 from cdfsl_lib.data.folders import list_files, read_class_folders
 from cdfsl_lib.data.images import ImageSet
 from cdfsl_lib.data.listing import IncompleteDataError, Listing
-from cdfsl_lib.data.tables import read_label_table
+from cdfsl_lib.data.tables import read_headings, read_label_table
 from cdfsl_lib.errors import InputError, MissingDataError, unknown
 from cdfsl_lib.locations import data_root, project_root, shown
 
@@ -31,20 +31,46 @@ def load_dataset(
 
     `partial` accepts a copy that lacks some of its listed images, and marks it.
     """
+    labels = labels or _own_table(name_or_folder)
     if labels is None and (label_column, path_column) != (None, None):
         raise InputError('label_column and path_column choose from a table. Give one with labels="table.csv".')
     if isinstance(name_or_folder, str) and name_or_folder in CATALOG and labels is None:
         return _load_named(name_or_folder, partial, download)
-    folder = _existing(name_or_folder, Path.cwd(), project_root(), data_root())
-    if folder is None and isinstance(name_or_folder, str) and not {"/", "\\"} & set(name_or_folder):
-        raise InputError(f"{unknown('dataset', name_or_folder, CATALOG)} No folder has that name either.")
-    if folder is None or not folder.is_dir():
-        raise InputError(f"{name_or_folder} is not a folder. Pass the folder that holds the images.")
+    folder = find_folder(name_or_folder)
     if labels is None:
         return read_class_folders(folder).images(folder.name, partial)
-    if (table := _existing(labels, folder, Path.cwd(), project_root())) is None:
+    return read_label_table(folder, _find_table(labels, folder), label_column, path_column).images(folder.name, partial)
+
+
+def label_columns(name_or_folder: str | Path, labels: str | Path | None = None) -> list[str]:
+    """The headings that `load_dataset` would accept as `label_column`."""
+    if (labels := labels or _own_table(name_or_folder)) is None:
+        raise InputError(f"{name_or_folder} has no table of several label columns. Name one with the parameter labels.")
+    folder = find_folder(name_or_folder)
+    return read_headings(folder, _find_table(labels, folder))
+
+
+def find_folder(name: str | Path) -> Path:
+    if table := _own_table(name):
+        if not ((own := _folder(str(name))) / table).exists():
+            raise MissingDataError(f"{CATALOG[str(name)].title} is missing. {_instructions(str(name))}")
+        return own
+    folder = existing(name, Path.cwd(), project_root(), data_root())
+    if folder is None and isinstance(name, str) and not {"/", "\\"} & set(name):
+        raise InputError(f"{unknown('dataset', name, CATALOG)} No folder has that name either.")
+    if folder is None or not folder.is_dir():
+        raise InputError(f"{name} is not a folder. Pass the folder that holds the images.")
+    return folder
+
+
+def _own_table(name: str | Path) -> str | None:
+    return CATALOG[name].table if isinstance(name, str) and name in CATALOG else None
+
+
+def _find_table(labels: str | Path, folder: Path) -> Path:
+    if (table := existing(labels, folder, Path.cwd(), project_root())) is None:
         raise InputError(f"The label table {labels} is not in {shown(folder)} or the working folder.")
-    return read_label_table(folder, table, label_column, path_column).images(folder.name, partial)
+    return table
 
 
 def split_fingerprint(name: str) -> str | None:
@@ -60,7 +86,7 @@ def split_fingerprint(name: str) -> str | None:
         return None
 
 
-def _existing(path: str | Path, *bases: Path) -> Path | None:
+def existing(path: str | Path, *bases: Path) -> Path | None:
     candidates = (base / Path(path).expanduser() for base in bases)
     return next((candidate for candidate in candidates if path and candidate.exists()), None)
 

@@ -1,11 +1,12 @@
-"""Decoded images: kept once in a memory-mapped file, or streamed when the set is too large for that."""
+"""Decoded images: kept once in one file, or streamed when the set is too large for that."""
 
+import hashlib
 import shutil
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import torch
@@ -38,11 +39,12 @@ class PixelBatch(NamedTuple):
 class Pixels:
     """Random access to a set's images, with each side reduced to at most `max_side`."""
 
-    def __init__(self, images: ImageSet, max_side: int) -> None:
+    def __init__(self, images: ImageSet, max_side: int, folder: Path | None = None) -> None:
+        """`folder` holds the decoded images in place of the cache."""
         if not len(images):
             raise InputError(f"{images.name} has no images here. Add images, or use a larger part of the set.")
         self.images, self.max_side = images, max_side
-        entry = store.Entry("pixels", images.identity, max_side)
+        entry = store.Entry("pixels", images.identity, max_side, folder=folder)
         self._file = entry.path.with_suffix(".uint8")
         with entry.lock():
             index = entry.load()
@@ -54,7 +56,6 @@ class Pixels:
         if index:
             self._sizes, self._originals = index.tensors["sizes"].numpy(), index.tensors["originals"].numpy()
             self._offsets = np.concatenate([[0], np.cumsum(3 * self._sizes.prod(axis=1))])
-            self._values = np.asarray(np.memmap(self._file, np.uint8, "r"))
 
     def __len__(self) -> int:
         return len(self.images)
@@ -64,7 +65,9 @@ class Pixels:
         if self.streams:
             decoded = list(self._decode([self.images.paths[index] for index in chosen]))
         else:
-            decoded = [self._cached(index) for index in chosen]
+            # Read, not mapped: the pages of a mapped file would all come to count as this process's memory.
+            with self._file.open("rb", buffering=0) as file:
+                decoded = [self._cached(file, index) for index in chosen]
         sizes = np.array([values.shape[::2] for values, _ in decoded])
         height, width = sizes.max(axis=0)
         padded = np.zeros((len(decoded), height, 3, width), np.uint8)
@@ -72,9 +75,19 @@ class Pixels:
             canvas[: values.shape[0], :, : values.shape[2]] = values
         return PixelBatch(torch.from_numpy(padded), sizes, np.array([original for _, original in decoded]))
 
-    def _cached(self, index: int) -> Decoded:
+    def digests(self) -> list[bytes]:
+        """A hash of each image's pixels, which copies share whatever their names and formats."""
+        found = []
+        for start in range(0, len(self), FILES_PER_ROUND):
+            batch = self[range(start, min(start + FILES_PER_ROUND, len(self)))]
+            for values, (height, width), original in zip(batch.values.numpy(), *batch[1:], strict=True):
+                found.append(hashlib.sha256(original.tobytes() + values[:height, :, :width].tobytes()).digest())
+        return found
+
+    def _cached(self, file: BinaryIO, index: int) -> Decoded:
         height, width = self._sizes[index]
-        values = self._values[self._offsets[index] : self._offsets[index + 1]]
+        file.seek(self._offsets[index])
+        values = np.frombuffer(file.read(3 * height * width), np.uint8)
         return values.reshape(height, 3, width), self._originals[index]
 
     def _is_whole(self, index: store.Record) -> bool:

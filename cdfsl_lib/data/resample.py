@@ -34,7 +34,8 @@ def resample(pixels: PixelBatch, boxes: NDArray[np.number], size: int, flip: Ten
     return (rows @ narrowed.view(n, height, 3 * size)).view(n, size, 3, size)
 
 
-def resize(pixels: PixelBatch, size: int) -> Tensor:
-    """Oh's evaluation transform: the whole image, squashed to a square. (images, 3, size, size) in 0..1."""
-    boxes = np.concatenate([np.zeros((len(pixels.sizes), 2)), pixels.original_sizes], axis=1)
+def resize(pixels: PixelBatch, size: int, zoom: float = 1.0) -> Tensor:
+    """The image squashed to a square, (images, 3, size, size) in 0..1. A `zoom` above 1 keeps only its centre."""
+    kept = size / int(size * zoom)
+    boxes = np.concatenate([pixels.original_sizes * (1 - kept) / 2, pixels.original_sizes * kept], axis=1)
     return resample(pixels, boxes, size).transpose(1, 2)

@@ -59,8 +59,8 @@ class ImageIndex:
         return next((self.by_ending[key] for key in keys if key in self.by_ending), [])
 
 
-def read_label_table(folder: Path, table: Path, label_column: str | None, path_column: str | None) -> Listing:
-    """The images below `folder` that `table` labels. Every cell is text, so 007 and NA are labels."""
+def _read(folder: Path, table: Path, path_column: str | None) -> tuple[ImageIndex, list[str], Rows, int]:
+    """The images, the header, the rows below it, and which column names the images."""
     index = ImageIndex(folder)
     # The right sheet or separator is the one under which a column names the most images.
     rows, scores = max(((rows, _scores(rows, index)) for rows in readings(table)), key=lambda r: max(r[1]))
@@ -73,9 +73,19 @@ def read_label_table(folder: Path, table: Path, label_column: str | None, path_c
     header, body = _split_header(rows, scores.index(max(scores)), index)
     if path_column is None:
         best = [column for column, score in enumerate(scores) if score == max(scores)]
-        path_at = _only(best, header, where, "path_column")
-    else:
-        path_at = _named(path_column, header, where)
+        return index, header, body, _only(best, header, where, "path_column")
+    return index, header, body, _named(path_column, header, where)
+
+
+def read_headings(folder: Path, table: Path) -> list[str]:
+    """Of all columns but the one that names the images."""
+    _, header, _, path_at = _read(folder, table, None)
+    return [name for column, name in enumerate(header) if name and column != path_at]
+
+
+def read_label_table(folder: Path, table: Path, label_column: str | None, path_column: str | None) -> Listing:
+    """The images below `folder` that `table` labels. Every cell is text, so 007 and NA are labels."""
+    (index, header, body, path_at), where = _read(folder, table, path_column), shown(table)
     if label_column is None:
         others = [column for column, name in enumerate(header) if name and column != path_at]
         usual = [column for column in others if _heading(header[column]) in LABEL_HEADINGS]

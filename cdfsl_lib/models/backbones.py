@@ -2,7 +2,8 @@
 
 import copy
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from cdfsl_lib import store
-from cdfsl_lib.errors import InputError, require_whole, unknown
+from cdfsl_lib.errors import InputError, MissingDataError, require_whole, unknown
 from cdfsl_lib.models.layers import skip_padding_taps
 
 # timm's default weights under these names are newer, different models.
@@ -46,17 +47,41 @@ class Backbone(nn.Module):
         return f"Backbone({self.name!r}: {self.n_features} features)"
 
     def forward(self, images: Tensor) -> Tensor:
+        with self.autocast():
+            return self.network(self.normalise(images)).float()
+
+    def normalise(self, images: Tensor) -> Tensor:
         normalised = torch.addcmul(-self.mean / self.std, images, 1 / self.std)
-        inputs = normalised.to(self.precision, memory_format=torch.channels_last)
-        # Only the network runs in low precision; heads and losses stay in float32.
-        with torch.autocast(images.device.type, torch.bfloat16, enabled=self.precision == torch.bfloat16):
-            return self.network(inputs).float()
+        return normalised.to(self.precision, memory_format=torch.channels_last)
+
+    def autocast(self) -> torch.autocast:
+        """For the costly layers only: distances, solvers and losses stay in float32."""
+        return torch.autocast(self.mean.device.type, torch.bfloat16, enabled=self.precision == torch.bfloat16)
+
+    def stages(self) -> nn.Sequential:
+        """A ResNet's stem and its four stages, which share their weights with it."""
+        layers = dict(self.network.named_children())
+        if not {"conv1", "layer4", "maxpool"} <= layers.keys():
+            raise InputError(f'Episodic methods read the maps of a ResNet, and {self.name} is none. Use "resnet10".')
+        stem = nn.Sequential(*list(layers.values())[: list(layers).index("layer1")])
+        return nn.Sequential(stem, *(layers[f"layer{number}"] for number in range(1, 5)))
+
+    def maps(self, images: Tensor, n_stages: int) -> Tensor:
+        with self.autocast():
+            return self.stages()[:n_stages](self.normalise(images))
+
+    def channels(self, n_stages: int) -> int:
+        """In the map after the first `n_stages` of `stages`."""
+        norms = [layer for layer in self.stages()[n_stages - 1].modules() if isinstance(layer, nn.BatchNorm2d)]
+        return norms[-1].num_features
 
     def copy_to(self, device: torch.device, precision: torch.dtype = torch.float32) -> Self:
         """A copy that computes on `device` in `precision`. Its weights stay float32."""
-        placed = copy.deepcopy(self).to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        placed.precision = precision
-        return placed
+        return copy.deepcopy(self).place(device, precision)
+
+    def place(self, device: torch.device, precision: torch.dtype) -> Self:
+        self.precision = precision
+        return self.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def classifier_for(self, classes: Sequence[str]) -> nn.Linear:
         """The kept classifier if it was trained on these classes; otherwise a new one, which replaces it."""
@@ -81,19 +106,28 @@ class Backbone(nn.Module):
             digest.update(tensor.cpu().contiguous().numpy())
         return digest.hexdigest()[:24]
 
+    @property
+    def description(self) -> dict[str, Any]:
+        """All but the weights."""
+        return {"name": self.name, "classes": self.classes, "history": self.history}
+
+    @classmethod
+    def from_description(cls, description: dict[str, Any]) -> Self:
+        with torch.random.fork_rng(devices=[]):
+            backbone = cls(description["name"], _create_network(description["name"], num_classes=0))
+            if description["classes"]:
+                backbone.classifier_for(description["classes"])
+        backbone.history = description["history"]
+        return backbone.eval()
+
     def to_record(self) -> store.Record:
-        values = {"name": self.name, "classes": self.classes, "history": self.history}
-        return store.Record(dict(self.state_dict()), values)
+        return store.Record(dict(self.state_dict()), self.description)
 
     @classmethod
     def from_record(cls, record: store.Record) -> Self:
-        with torch.random.fork_rng(devices=[]):
-            backbone = cls(record.values["name"], _create_network(record.values["name"], num_classes=0))
-            if record.values["classes"]:
-                backbone.classifier_for(record.values["classes"])
+        backbone = cls.from_description(record.values)
         backbone.load_state_dict(record.tensors)
-        backbone.history = record.values["history"]
-        return backbone.eval()
+        return backbone
 
     def save(self, path: str | Path) -> None:
         """Write a file that `load_backbone` opens."""
@@ -148,16 +182,32 @@ def _create_network(name: str, **options: Any) -> Any:
     return network
 
 
-def _download(name: str) -> Backbone:
-    import timm.data
-
+@contextmanager
+def _from_the_hub(name: str) -> Iterator[None]:
     try:
-        network = _create_network(name, pretrained=True)
+        yield
     except Exception as error:  # the hub's client raises many unrelated types
-        raise InputError(
+        raise MissingDataError(
             f"The weights of {name} could not be fetched from huggingface.co ({type(error).__name__}). "
             "Check the connection, or choose another backbone."
         ) from error
+
+
+def fetch_weights(name: str) -> None:
+    """Make sure that a public backbone, named with its tag, is on this machine, without building it."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    place = f"timm/{PAPER_WEIGHTS.get(name, name)}", "model.safetensors"
+    if not isinstance(try_to_load_from_cache(*place), str):
+        with _from_the_hub(name):
+            hf_hub_download(*place)
+
+
+def _download(name: str) -> Backbone:
+    import timm.data
+
+    with _from_the_hub(name):
+        network = _create_network(name, pretrained=True)
     head = network.get_classifier()
     network.reset_classifier(0)
     backbone = Backbone(name, network)

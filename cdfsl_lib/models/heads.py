@@ -7,6 +7,7 @@ and returns weights (episodes, dim, way) and biases (episodes, 1, way).
 from collections.abc import Callable, Iterable
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 Classifier = tuple[Tensor, Tensor]
@@ -14,18 +15,22 @@ Head = Callable[[Tensor, Tensor, torch.Generator], Classifier]
 
 # Oh et al., Appendix C.1. The paper omits the dampening, without which the steps are ten times larger.
 RATE, MOMENTUM, DAMPENING, WEIGHT_DECAY, EPOCHS, BATCH_SIZE = 0.01, 0.9, 0.9, 0.001, 100, 4
+COSINE_SCALE = 2.0
 RIDGE_PENALTY = 0.1  # relative to the support's variance, so that the scale of the features does not matter
 
 
 def linear_probe(x: Tensor, y: Tensor, generator: torch.Generator) -> Classifier:
     """The paper's head: a new linear layer, trained by SGD for 100 epochs in batches of 4."""
+    return sgd_in_the_dual(x, y, *start_and_batches(x, y, generator))
+
+
+def start_and_batches(x: Tensor, y: Tensor, generator: torch.Generator) -> tuple[Classifier, list[Tensor]]:
     n_episodes, n_images, dim = x.shape
     bound = dim**-0.5  # torch.nn.Linear's initialisation
     start = torch.empty(n_episodes, dim + 1, y.shape[1]).uniform_(-bound, bound, generator=generator).to(x.device)
     # One order serves all episodes: their images are already in random places, so each still sees a random order.
     orders = torch.rand(EPOCHS, n_images, generator=generator).argsort(dim=1).to(x.device)
-    batches = (batch for order in orders for batch in order.split(BATCH_SIZE))
-    return sgd_in_the_dual(x, y, (start[:, :-1], start[:, -1:]), batches)
+    return (start[:, :-1], start[:, -1:]), [batch for order in orders for batch in order.split(BATCH_SIZE)]
 
 
 def sgd_in_the_dual(x: Tensor, y: Tensor, start: Classifier, batches: Iterable[Tensor]) -> Classifier:
@@ -54,21 +59,47 @@ def sgd_in_the_dual(x: Tensor, y: Tensor, start: Classifier, batches: Iterable[T
     return (alpha @ x).mT.add_(weight, alpha=c), c * bias + alpha.sum(dim=2)[:, None]
 
 
+def cosine_probe(x: Tensor, y: Tensor, generator: torch.Generator) -> Classifier:
+    """Baseline++'s head, for features of unit length: the same SGD on a direction and a length for each class.
+
+    A direction stays in the span of the support and of its own start, so it is trained in those few coordinates.
+    """
+    (start, bias), batches = start_and_batches(x, y, generator)
+    basis = torch.linalg.qr(x.mT).Q  # (episodes, dim, images)
+    outside = start - basis @ (basis.mT @ start)
+    z = F.pad(x @ basis, (0, 1))
+    direction = torch.cat([basis.mT @ start, outside.norm(dim=1, keepdim=True)], dim=1)
+    length = start.norm(dim=1, keepdim=True)
+    optimizer = torch.optim.SGD([direction, length], RATE, MOMENTUM, DAMPENING, WEIGHT_DECAY)
+    for batch in batches:
+        norm = direction.square().sum(dim=1, keepdim=True).sqrt()
+        unit, some = direction / norm, z[:, batch]
+        errors = (some @ (COSINE_SCALE * length * unit)).softmax(dim=2) - y[batch]
+        pull = some.mT @ errors * (COSINE_SCALE / len(batch))
+        length.grad = (pull * unit).sum(dim=1, keepdim=True)
+        direction.grad = (pull - length.grad * unit) * (length / norm)
+        optimizer.step()
+    weight = COSINE_SCALE * length * F.normalize(direction, dim=1)
+    return basis @ weight[:, :-1] + F.normalize(outside, dim=1) * weight[:, -1:], torch.zeros_like(bias)
+
+
 def prototype(x: Tensor, y: Tensor, generator: torch.Generator) -> Classifier:
     """The nearest class mean (Snell et al. 2017), written as the linear rule that it is."""
     means = x.mT @ (y / y.sum(dim=0))
     return 2 * means, -means.square().sum(dim=1, keepdim=True)
 
 
-def ridge(x: Tensor, y: Tensor, generator: torch.Generator) -> Classifier:
-    """Penalised least squares on the one-hot labels, in closed form."""
-    centre = x.mean(dim=1, keepdim=True)
-    centred = x - centre
-    gram = centred @ centred.mT
+def ridge(x: Tensor, y: Tensor, generator: torch.Generator, penalty: float = RIDGE_PENALTY) -> Classifier:
+    """Penalised least squares on the one-hot labels, in closed form. Classes count equally, whatever their sizes."""
+    shares = (y / y.sum(dim=0)).mean(dim=1, keepdim=True)  # (images, 1)
+    centre, roots = shares.T @ x, shares.sqrt()
+    rows, targets = (x - centre).mul_(roots), (roots * (y - 1 / y.shape[1])).expand(len(x), -1, -1)
+    few_images = x.shape[1] <= x.shape[2]
+    gram = rows @ rows.mT if few_images else rows.mT @ rows
     diagonal = gram.diagonal(dim1=1, dim2=2)
-    diagonal += RIDGE_PENALTY * diagonal.mean(dim=1, keepdim=True) + 1e-12
-    weight = centred.mT @ torch.linalg.solve(gram, (y - y.mean(dim=0)).expand(len(x), -1, -1))
-    return weight, y.mean(dim=0) - centre @ weight
+    diagonal += penalty * diagonal.sum(dim=1, keepdim=True) / len(y) + 1e-12
+    weight = rows.mT @ torch.linalg.solve(gram, targets) if few_images else torch.linalg.solve(gram, rows.mT @ targets)
+    return weight, 1 / y.shape[1] - centre @ weight
 
 
 def logistic(x: Tensor, y: Tensor, generator: torch.Generator) -> Classifier:

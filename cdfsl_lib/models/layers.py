@@ -1,7 +1,10 @@
-"""A convolution that gives the same result with less work on the tiny maps of small images."""
+"""Convolutions that give the same result with less work on the tiny maps of small images."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+MAX_SIDE_FOR_PATCHES = 16
 
 
 class TrimmedConv2d(nn.Conv2d):
@@ -13,6 +16,35 @@ class TrimmedConv2d(nn.Conv2d):
             return super().forward(input)
         taps = self.weight[:, :, 1 : 1 + height, 1 : 1 + width]
         return F.linear(input.flatten(1), taps.flatten(1), self.bias)[..., None, None]
+
+
+def patches(maps: Tensor, kernel: int, stride: int = 1) -> Tensor:
+    """What a padded kernel sees at each place. (..., height, width, channels) to (..., kernel × kernel × channels)."""
+    if kernel == 1:
+        return maps[..., ::stride, ::stride, :]
+    (height, width), padded, shifts = maps.shape[-3:-1], F.pad(maps, (0, 0) + (kernel // 2,) * 4), range(kernel)
+    return torch.cat(
+        [padded[..., y : y + height : stride, x : x + width : stride, :] for y in shifts for x in shifts], -1
+    )
+
+
+class PatchConv2d(nn.Conv2d):
+    """A matrix product. With weights for each episode, vmap batches that well and a convolution badly."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.shape[-1] > MAX_SIDE_FOR_PATCHES:
+            return super().forward(input)
+        rows = patches(input.permute(0, 2, 3, 1), self.kernel_size[0], self.stride[0])
+        filters = self.weight.permute(0, 2, 3, 1).flatten(1)
+        return (filters @ rows.flatten(0, 2).T).T.unflatten(0, rows.shape[:3]).permute(0, 3, 1, 2)
+
+
+def multiply_patches(network: nn.Module) -> None:
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d) and layer.groups == 1 and layer.bias is None:
+            same_size = (layer.kernel_size[0] // 2,) * 2
+            if (layer.padding, layer.dilation) == (same_size, (1, 1)):
+                layer.__class__ = PatchConv2d
 
 
 def skip_padding_taps(network: nn.Module) -> None:

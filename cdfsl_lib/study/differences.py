@@ -15,10 +15,11 @@ def paired(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
     both = over_seeds(pd.concat([first, second], ignore_index=True).drop_duplicates("experiment"))
     both = both[both["not_run"] == ""]
     ours, theirs = (both[both["experiment"].isin(part["experiment"])] for part in (first, second))
-    alike = ["target", "n_shot", "backbone", "unlabeled_ratio", "split_seed"]
+    alike = ["target", "n_shot", "unlabeled_ratio", "split_seed"]
+    alike += ["backbone"] * (not first["scheme"].eq("ours").any())  # our recipe brings its own
     rows = []
     for pair in ours.merge(theirs, on=alike, suffixes=("", "_2")).to_dict("records"):
-        must_agree = ["source"] if pair["scheme"] == "sl->msl+" else ["source", "method"]
+        must_agree = ["source"] if pair["scheme"] in ("sl->msl+", "episodic") else ["source", "method"]
         if any(len({pair[name], pair[f"{name}_2"]} - {""}) > 1 for name in must_agree):
             continue
         difference = paired_difference(pair["score"], pair["score_2"])

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from torch import Tensor
 
 from cdfsl_lib.data.catalog import CATALOG
 from cdfsl_lib.data.decode import decode
@@ -126,7 +128,7 @@ def difficulty_table(measured: pd.DataFrame, study: Study) -> Table:
     return _ranked_table(named(measured), named(theirs), "difficulty", "Few-shot difficulty (Eq. 5)", notes)
 
 
-def _one_per_model(results: pd.DataFrame) -> dict[str, Experiment]:
+def one_per_model(results: pd.DataFrame) -> dict[str, Experiment]:
     runs = results[results["not_run"] == ""]
     titles = zip(model_titles(runs), runs["target"].map(dataset_title), runs["experiment"], strict=True)
     chosen: dict[str, Experiment] = {}
@@ -137,8 +139,16 @@ def _one_per_model(results: pd.DataFrame) -> dict[str, Experiment]:
 
 def histories(study: Study, results: pd.DataFrame) -> dict[str, dict[str, Any]]:
     """The loss and feature spread in the last stage of each model in `results`."""
-    models = {title: study.workshop.model(experiment) for title, experiment in _one_per_model(results).items()}
+    models = {title: study.workshop.model(experiment) for title, experiment in one_per_model(results).items()}
     return {title: study.workshop.history(model) for title, model in models.items() if model.stages}
+
+
+def tsne_points(features: Tensor, labels: NDArray[Any]) -> dict[str, Any]:
+    from sklearn.manifold import TSNE  # slow to import, and a cached study never needs it
+
+    tsne = TSNE(perplexity=min(30, len(features) / 4), max_iter=500, random_state=0)
+    x, y = tsne.fit_transform(features.numpy()).T.tolist()
+    return {"x": x, "y": y, "label": list(map(str, labels.tolist()))}
 
 
 def tsne_maps(study: Study, results: pd.DataFrame) -> dict[str, dict[str, Any]]:
@@ -146,17 +156,13 @@ def tsne_maps(study: Study, results: pd.DataFrame) -> dict[str, dict[str, Any]]:
     workshop = study.workshop
 
     def compute(model: Model, images: ImageSet) -> dict[str, Any]:
-        from sklearn.manifold import TSNE  # slow to import, and a cached study never needs it
-
         random = np.random.default_rng(0)
         classes = random.permutation(len(images.classes))[:TSNE_CLASSES]
         chosen = random.permutation(np.flatnonzero(np.isin(images.labels, classes)))[:TSNE_IMAGES]
-        tsne = TSNE(perplexity=min(30, len(chosen) / 4), max_iter=500, random_state=0)
-        x, y = tsne.fit_transform(workshop.features(model, images)[chosen].numpy()).T.tolist()
-        return {"x": x, "y": y, "label": list(map(str, images.labels[chosen].tolist()))}
+        return tsne_points(workshop.features(model, images)[chosen], images.labels[chosen])
 
     maps = {}
-    for title, experiment in _one_per_model(results).items():
+    for title, experiment in one_per_model(results).items():
         model, images = workshop.model(experiment), workshop.labeled(experiment)
         maps[title] = workshop.summary(partial(compute, model, images), model, "t-SNE", images.identity)
     return maps

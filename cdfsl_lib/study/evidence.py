@@ -1,6 +1,6 @@
 """Accuracies with their uncertainty, in one form whether they are published or measured, for the tests to read."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -39,7 +39,7 @@ class Evidence:
 
     @property
     def name(self) -> str:
-        return f"{self.origin}, {setup_title(self.source, self.backbone)}"
+        return f"{self.origin}, {setup_title(self.source, self.backbone)}".removesuffix(", ")
 
     def accuracies(self, scheme: str, method: str = "", augmentation: str = "strong") -> dict[Case, Draws]:
         wanted = (scheme, method, augmentation)
@@ -60,6 +60,24 @@ class Evidence:
         byol = {case: draws for case, draws in self.accuracies("ssl", "byol").items() if case[0] == "chestx"}
         sl, ssl = self.sl, self.accuracies("ssl", method) | byol
         return {case: (sl[case], ssl[case]) for case in sl if case in ssl}
+
+
+@dataclass(frozen=True)
+class Observation:
+    claim: str
+    test: str
+    effect: Callable[[Evidence], Draws | None]
+    unit: str = "points"
+    uses_source: bool = True
+
+
+def mean_effect(effects: Iterable[Draws]) -> Draws | None:
+    listed = list(effects)
+    return np.mean(listed, axis=0) if listed else None
+
+
+def differences(first: dict[Case, Draws], second: dict[Case, Draws]) -> list[Draws]:
+    return [first[case] - second[case] for case in first if case in second]
 
 
 def interval(draws: Draws) -> NDArray[np.float64]:
@@ -106,7 +124,7 @@ def published_evidence() -> list[Evidence]:
     return _evidence("Published", cells.assign(draws=list(draws)), PAPER_SETUPS, similarity, published.difficulties())
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=8)
 def _redraws(n_episodes: int, n_seeds: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Weights that resample the episodes, and weights that turn seeds' deviations into Student's error of the mean."""
     random = np.random.default_rng(0)
@@ -117,23 +135,27 @@ def _redraws(n_episodes: int, n_seeds: int) -> tuple[NDArray[np.float64], NDArra
     return counts / n_episodes, by_seed
 
 
+def redrawn(cells: pd.DataFrame) -> list[Draws]:
+    """Every cell is redrawn with the same episodes and seeds, so any effect made of cells stays paired."""
+    draws = []
+    for row in cells.itertuples():
+        by_episode, by_seed = _redraws(row.n_episodes, len(row.seed_deviations))
+        draws.append(by_episode @ row.score.per_episode + by_seed @ row.seed_deviations)
+    return draws
+
+
 def measured_evidence(
     results: pd.DataFrame,
     sources: Mapping[str, str],
     similarity: pd.DataFrame | None = None,
     difficulty: pd.DataFrame | None = None,
 ) -> list[Evidence]:
-    """Every cell is redrawn with the same episodes and seeds, so any effect made of cells stays paired."""
     split = (results["unlabeled_ratio"] == PAPER_RATIO) & (results["split_seed"] == PAPER_SEED)
     standard = split & (results["schedule"] == "standard") & results["gamma"].isin(["", str(PAPER_GAMMA)])
     cells = over_seeds(results[standard & (results["not_run"] == "")])
-    draws = []
-    for row in cells.itertuples():
-        by_episode, by_seed = _redraws(row.n_episodes, len(row.seed_deviations))
-        draws.append(by_episode @ row.score.per_episode + by_seed @ row.seed_deviations)
     return _evidence(
         f"This run{limits(cells)}",
-        cells.assign(draws=draws),
+        cells.assign(draws=redrawn(cells)),
         sources,
         published.similarities()[:0] if similarity is None else similarity,
         published.difficulties()[:0] if difficulty is None else difficulty,

@@ -1,13 +1,14 @@
-"""An experiment is one cell of a results table. This module turns it into the stages of training that it needs."""
+"""An experiment is one cell of a results table, and a model is the stages of training behind it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from cdfsl_lib.data.catalog import CATALOG
 from cdfsl_lib.data.images import PAPER_RATIO, PAPER_SEED
-from cdfsl_lib.errors import InputError, unknown
-from cdfsl_lib.models.pretraining import DISTILLATION_METHODS, SSL_METHODS
-from cdfsl_lib.study.parameters import Parameters
+from cdfsl_lib.errors import unknown
+from cdfsl_lib.models.episodic import Options
+from cdfsl_lib.models.episodic.files import method_class
+from cdfsl_lib.models.ours.recipe import Recipe
 from cdfsl_lib.training.config import PAPER_GAMMA, PretrainConfig
 
 SCHEME_TITLES = {
@@ -21,6 +22,8 @@ SCHEME_TITLES = {
     "msl->ssl": "MSL → SSL",
     "ssl->msl": "SSL → MSL",
     "target_sl": "SL on the target",
+    "episodic": "",  # such a model goes by its method's name
+    "ours": "Ours",
 }
 SCHEDULES = ("standard", "extended", "repeated")
 PUBLIC_SOURCE = "imagenet"  # SL on it is never trained here: its weights are public
@@ -44,6 +47,16 @@ class Experiment:
     unlabeled_ratio: float = PAPER_RATIO
     split_seed: int = PAPER_SEED
     seed: int = 0
+    variant: Any = ()  # changes to the options of an episodic method or to our recipe: a mapping, or its items
+
+    @property
+    def target_part(self) -> "Part":
+        """Episodic methods use no target images in training, and are tested on all of them."""
+        return Part(self.target, (self.unlabeled_ratio, self.split_seed) if self.unlabeled_ratio else None)
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe(**dict(self.variant))
 
     @property
     def is_public(self) -> bool:
@@ -55,10 +68,17 @@ class Experiment:
         if self.schedule not in SCHEDULES:
             raise unknown("schedule", self.schedule, SCHEDULES)
         steps = set(self.scheme.split("->"))
-        cleared: dict[str, Any] = {}
-        if not steps & {"sl", "msl", "msl+"}:
+        changes = dict(self.variant).items()
+        cleared: dict[str, Any] = {
+            "variant": tuple((name, tuple(value) if isinstance(value, list) else value) for name, value in changes)
+        }
+        if self.scheme == "episodic":
+            cleared.update(unlabeled_ratio=0.0, augmentation="")
+        if self.scheme == "ours":
+            cleared.update(backbone="+".join(each.backbone for each in self.recipe.networks), augmentation="", seed=0)
+        if not steps & {"sl", "msl", "msl+", "episodic"}:
             cleared["source"] = ""
-        if not steps & {"ssl", "msl", "msl+"}:
+        if not steps & {"ssl", "msl", "msl+", "episodic"}:
             cleared["method"] = ""
         if "msl" not in steps:
             cleared.update(gamma=None, source_batch_size=None)
@@ -78,6 +98,19 @@ class Part:
 
 
 @dataclass(frozen=True)
+class EpisodicStage:
+    method: str
+    options: Options
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.options.model_dump(exclude={"episodes"} if self.options.budget else None)
+
+    def describe(self, datasets: Sequence[str]) -> str:
+        return f"{method_class(self.method).title or self.method} on {datasets[0]}"
+
+
+@dataclass(frozen=True)
 class Model:
     """A backbone with the stages that train it, in order. Equal models are trained once."""
 
@@ -85,7 +118,16 @@ class Model:
     pretrained: bool
     seed: int
     image_size: int
-    stages: tuple[tuple[PretrainConfig, Part | None, Part | None], ...] = ()  # settings, source, target
+    # Settings, the source, and the target or, for an episodic stage, the validation set.
+    stages: tuple[tuple[PretrainConfig | EpisodicStage, Part | None, Part | None], ...] = ()
+
+    @property
+    def is_episodic(self) -> bool:
+        return bool(self.stages) and isinstance(self.stages[-1][0], EpisodicStage)
+
+    @property
+    def episodic_stage(self) -> EpisodicStage:
+        return next(config for config, *_ in self.stages if isinstance(config, EpisodicStage))
 
     @property
     def parent(self) -> "Model":
@@ -99,60 +141,3 @@ class Model:
     @property
     def datasets(self) -> list[str]:
         return list(dict.fromkeys(part.name for _, *parts in self.stages for part in parts if part))
-
-
-def model_of(experiment: Experiment, parameters: Parameters) -> Model:
-    steps = [] if experiment.scheme == "untrained" else experiment.scheme.split("->")
-    pretrained = steps[:1] == ["sl"] and experiment.source == PUBLIC_SOURCE
-    unlabeled = Part(experiment.target, (experiment.unlabeled_ratio, experiment.split_seed))
-    stages = []
-    for step in steps[pretrained:]:
-        config = _config(step, experiment, parameters)
-        source = unlabeled if step == "target_sl" else Part(experiment.source)
-        stages.append((config, source if config.uses_source else None, unlabeled if config.uses_target else None))
-    size = stages[-1][0].image_size if stages else parameters.image_size
-    if experiment.is_public:
-        size = parameters.public_image_size
-    return Model(experiment.backbone, pretrained, 0 if pretrained else experiment.seed, size, tuple(stages))
-
-
-def _config(step: str, experiment: Experiment, parameters: Parameters) -> PretrainConfig:
-    supervised = step in ("sl", "target_sl")
-    settings: dict[str, Any] = {
-        "scheme": "sl" if supervised else step,
-        "image_size": parameters.image_size,
-        "batch_size": parameters.batch_size,
-        "augmentation": experiment.augmentation,
-        "seed": experiment.seed,
-        "budget": parameters.budget,
-    }
-    if not supervised:
-        settings["method"] = experiment.method
-    if (experiment.scheme, step) == ("msl->ssl", "ssl"):
-        settings["optimizer"] = "sgd"  # Appendix M.1: BYOL keeps the first stage's optimiser
-    for name in ("all", step, experiment.source if step == "sl" else settings.get("method")):
-        settings |= parameters.overrides.get(name or "", {})
-    if step == "msl":
-        settings["gamma"] = experiment.gamma
-        settings["source_batch_size"] = experiment.source_batch_size or settings.get("source_batch_size")
-    if parameters.epochs:
-        settings["epochs"] = parameters.epochs
-    if settings.get("epochs"):
-        settings["budget"] = None
-
-    config = PretrainConfig(**settings)
-    factor = 1 if experiment.schedule == "standard" else 2
-    cycles = 2 if experiment.schedule == "repeated" else config.cycles
-    if config.budget:  # two stages share one budget, so that every scheme costs the same
-        return config.replace(budget=config.budget * factor // len(experiment.scheme.split("->")), cycles=cycles)
-    return config.replace(epochs=(config.epochs or config.recipe.epochs) * factor, cycles=cycles)
-
-
-def check_overrides(parameters: Parameters) -> None:
-    valid = {"all", "sl", "ssl", "msl", "msl+", "target_sl", *SSL_METHODS, *DISTILLATION_METHODS, *parameters.sources}
-    for name, settings in parameters.overrides.items():
-        if name not in valid | CATALOG.keys():
-            raise unknown("key of overrides", name, valid)
-        for fixed in settings.keys() & {"scheme", "method", "augmentation", "gamma", "seed"}:
-            raise InputError(f"overrides cannot set {fixed}, which names an experiment. Set it in the notebook's grid.")
-        PretrainConfig(scheme="sl", **settings)

@@ -1,23 +1,24 @@
-"""The six observations of Oh et al. as tests. Each gives an effect that is positive if the observation holds."""
+"""The six observations of Oh et al. as effects that are positive if they hold, and the verdicts on both papers."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
 import pandas as pd
 
 from cdfsl_lib.study.display import Table, Text
-from cdfsl_lib.study.evidence import Case, Draws, Evidence, interval, safe_gain, similarity_group
-
-
-def _mean(effects: Iterable[Draws]) -> Draws | None:
-    listed = list(effects)
-    return np.mean(listed, axis=0) if listed else None
-
-
-def _differences(first: dict[Case, Draws], second: dict[Case, Draws]) -> list[Draws]:
-    return [first[case] - second[case] for case in first if case in second]
+from cdfsl_lib.study.evidence import (
+    Draws,
+    Evidence,
+    Observation,
+    differences,
+    interval,
+    mean_effect,
+    safe_gain,
+    similarity_group,
+)
+from cdfsl_lib.study.t3s.claims import CLAIMS
 
 
 def _by_target(evidence: Evidence, effect: Callable[[Draws, Draws], Draws]) -> dict[str, Draws]:
@@ -30,14 +31,14 @@ def _by_target(evidence: Evidence, effect: Callable[[Draws, Draws], Draws]) -> d
 
 def ssl_over_sl(evidence: Evidence) -> Draws | None:
     leads = _by_target(evidence, lambda sl, ssl: ssl - sl)
-    return _mean(lead for target, lead in leads.items() if similarity_group(target) != "large")
+    return mean_effect(lead for target, lead in leads.items() if similarity_group(target) != "large")
 
 
 def strong_over_base(evidence: Evidence) -> Draws | None:
-    return _mean(
+    return mean_effect(
         difference
         for method in evidence.methods("ssl")
-        for difference in _differences(evidence.accuracies("ssl", method), evidence.accuracies("ssl", method, "base"))
+        for difference in differences(evidence.accuracies("ssl", method), evidence.accuracies("ssl", method, "base"))
     )
 
 
@@ -55,7 +56,7 @@ def largest_reversal(evidence: Evidence) -> Draws | None:
 def gain_by_similarity(evidence: Evidence) -> Draws | None:
     gains = _by_target(evidence, safe_gain)
     small, large = (
-        _mean(gains[each] for each in gains if similarity_group(each) == side) for side in ("small", "large")
+        mean_effect(gains[each] for each in gains if similarity_group(each) == side) for side in ("small", "large")
     )
     return None if small is None or large is None else small - large
 
@@ -80,27 +81,16 @@ def synergy(evidence: Evidence) -> Draws | None:
             if case in sl and case in ssl:
                 cases.append((abs(sl[case][0] - ssl[case][0]), msl - np.maximum(sl[case], ssl[case])))
     cases.sort(key=lambda case: case[0])
-    return _mean(effect for _, effect in cases[: (len(cases) + 1) // 2])
+    return mean_effect(effect for _, effect in cases[: (len(cases) + 1) // 2])
 
 
 def second_stage(evidence: Evidence) -> Draws | None:
-    return _mean(
+    return mean_effect(
         difference
         for scheme in ("ssl", "msl")
         for method in evidence.methods(scheme)
-        for difference in _differences(
-            evidence.accuracies(f"sl->{scheme}", method), evidence.accuracies(scheme, method)
-        )
+        for difference in differences(evidence.accuracies(f"sl->{scheme}", method), evidence.accuracies(scheme, method))
     )
-
-
-@dataclass(frozen=True)
-class Observation:
-    claim: str
-    test: str
-    effect: Callable[[Evidence], Draws | None]
-    unit: str = "points"
-    uses_source: bool = True
 
 
 OBSERVATIONS = {
@@ -136,6 +126,7 @@ OBSERVATIONS = {
     ),
     "6.2": Observation("Two stages beat one", "SL → SSL − SSL and SL → MSL − MSL, averaged", second_stage),
 }
+TESTS = OBSERVATIONS | CLAIMS
 
 
 def judge(numbers: Sequence[str], bodies: Sequence[Evidence]) -> pd.DataFrame:
@@ -143,9 +134,9 @@ def judge(numbers: Sequence[str], bodies: Sequence[Evidence]) -> pd.DataFrame:
     rows = []
     for number in numbers:
         # Two sources with one backbone share their SSL runs, which must not count twice.
-        listed = bodies if OBSERVATIONS[number].uses_source else [replace(body, source="") for body in bodies]
+        listed = bodies if TESTS[number].uses_source else [replace(body, source="") for body in bodies]
         for body in {body.name: body for body in listed}.values():
-            if (draws := OBSERVATIONS[number].effect(body)) is None:
+            if (draws := TESTS[number].effect(body)) is None:
                 rows.append((number, body.name, "not tested", np.nan, np.nan, np.nan))
                 continue
             low, high = interval(draws)
@@ -155,16 +146,18 @@ def judge(numbers: Sequence[str], bodies: Sequence[Evidence]) -> pd.DataFrame:
 
 
 def _effect_text(row: pd.Series) -> str:
-    unit = OBSERVATIONS[row["observation"]].unit
-    return "" if pd.isna(row["effect"]) else f"{row['effect']:+.2f} {unit} [{row['low']:+.2f}, {row['high']:+.2f}]"
+    unit = TESTS[row["observation"]].unit
+    span = f" [{row['low']:+.2f}, {row['high']:+.2f}]" * (row["low"] != row["high"])
+    return "" if pd.isna(row["effect"]) else f"{row['effect']:+.2f} {unit}{span}"
 
 
 def verdict_table(verdicts: pd.DataFrame, seeds: Sequence[int]) -> Table:
     cells = verdicts.assign(Verdict=verdicts["verdict"], Effect=verdicts.apply(_effect_text, axis=1))
     cells = cells.set_index(["observation", "evidence"]).rename_axis([None, None])[["Verdict", "Effect"]]
-    notes = [f"{n}: {OBSERVATIONS[n].claim}. Effect: {OBSERVATIONS[n].test}." for n in verdicts["observation"].unique()]
+    notes = [f"{n}: {TESTS[n].claim}. Effect: {TESTS[n].test}." for n in verdicts["observation"].unique()]
     covered = f"episodes and its {len(seeds)} training seeds" if len(seeds) > 1 else "episodes, not training seeds"
-    notes.append(f"95% intervals. This run's cover {covered}; the paper's cover episodes. None covers other targets.")
+    theirs = "the paper gives none" if verdicts["observation"].isin(CLAIMS).all() else "the paper's cover episodes"
+    notes.append(f"95% intervals. This run's cover {covered}; {theirs}. None covers other targets.")
     return Table(cells, "Verdicts", notes, verdicts.round(3))
 
 
@@ -175,8 +168,12 @@ def conclusions(verdicts: pd.DataFrame) -> Text:
         ours = rows["evidence"].str.startswith("This run")
         supported = (rows.loc[~ours, "verdict"] == "supported").sum()
         parts = [f"The paper's own numbers support it for {supported} of its {(~ours).sum()} settings."]
+        if number in CLAIMS:
+            parts = [f"The paper's own numbers {'support' if supported else 'do not support'} it."]
         for _, row in rows[ours].iterrows():
             effect = f", at {text}" if (text := _effect_text(row)) else ", for lack of the experiments that it needs"
             parts.append(f"{row['evidence']}: {row['verdict']}{effect}.")
-        sentences.append(f"Observation {number} claims: “{OBSERVATIONS[str(number)].claim}.” {' '.join(parts)}")
+        sentences.append(
+            f"{'Observation ' * (number in OBSERVATIONS)}{number} claims: “{TESTS[str(number)].claim}.” {' '.join(parts)}"
+        )
     return Text(*sentences)

@@ -69,12 +69,32 @@ class Parameters(Settings):
     source_batch_targets: list[str] = Field(default=[])
     schedules: list[Literal["extended", "repeated"]] = Field(default=[])
     same_domain: dict[str, str] = Field(default={})
+    # Episodic methods
+    source: str = ""
+    validation: str = ""
+    source_test: str = ""
+    trunk: dict[str, Any] = Field(default={})
+    episodic: dict[str, dict[str, Any]] = Field(default={})
+    competitors: list[str] = Field(default=[])
+    readings: list[dict[str, Any]] = Field(default=[])
+    episode: NonNegativeInt = 0
+    labels: str = ""
+    criteria: list[str] = Field(default=[])
+    # Our recipe
+    recipes: list[dict[str, Any]] = Field(default=[])
+    labelled: str = ""
+    label_column: str = ""
+    unlabeled: str = ""
+    predict: str = ""
+    minutes: Annotated[float, Field(ge=0)] = 2.0
     # Benchmarks
     backbone: str = "resnet18"
     pretrained: bool = False
     timed_methods: list[str] = Field(default=[])
     timed_steps: PositiveInt = 3
     timed_episodes: PositiveInt = 8
+    episodic_size: ImageSize = 84
+    competitor_size: ImageSize = 64
     remeasure: bool = False
 
     @field_validator("head")

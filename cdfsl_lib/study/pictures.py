@@ -26,12 +26,12 @@ def may_show(name: str) -> bool:
     return name not in CATALOG or CATALOG[name].may_show
 
 
-def _read(images: ImageSet, indices: ArrayLike) -> PixelBatch:
+def read_pixels(images: ImageSet, indices: ArrayLike) -> PixelBatch:
     chosen = images.subset(np.ravel(indices))
     return Pixels(chosen, 2 * TILE)[range(len(chosen))]
 
 
-def _mosaic(ax: Axes, tiles: Tensor, row_names: Sequence[str], title: str = "") -> None:
+def mosaic(ax: Axes, tiles: Tensor, row_names: Sequence[str], title: str = "") -> None:
     """Draw (rows × columns, 3, TILE, TILE) images, row by row."""
     side, n_rows = TILE + GAP, len(row_names)
     framed = torch.nn.functional.pad(tiles, (0, GAP, 0, GAP), value=1).view(n_rows, -1, 3, side, side)
@@ -49,7 +49,7 @@ def samples_figure(sets: Mapping[str, ImageSet], title: str, n_classes: int = 3,
         classes = random.permutation(present)[:n_classes]
         members = [np.resize(random.permutation(np.flatnonzero(images.labels == each)), n_images) for each in classes]
         names = [images.classes[each] for each in classes]
-        _mosaic(ax, resize(_read(images, members), TILE), names, dataset_title(name))
+        mosaic(ax, resize(read_pixels(images, members), TILE), names, dataset_title(name))
     return figure
 
 
@@ -66,10 +66,10 @@ def views_figure(images: ImageSet, augmentations: Sequence[str], title: str, n_v
     """One image: a row of independent views for each augmentation, after the original."""
     figure, (ax,) = panels(1, title, size=(9, 0.9 * len(augmentations)))
     candidates, random = np.linspace(0, len(images) - 1, 24).astype(int), np.random.default_rng(0)
-    liveliest = int(resize(_read(images, candidates), TILE).std(dim=(2, 3)).mean(dim=1).argmax())
-    copies = _read(images, [candidates[liveliest]] * n_views)
+    liveliest = int(resize(read_pixels(images, candidates), TILE).std(dim=(2, 3)).mean(dim=1).argmax())
+    copies = read_pixels(images, [candidates[liveliest]] * n_views)
     rows = [torch.cat([resize(copies, TILE)[:1], augment(copies, name, TILE, random)]) for name in augmentations]
-    _mosaic(ax, torch.cat(rows), augmentations)
+    mosaic(ax, torch.cat(rows), augmentations)
     return figure
 
 
@@ -78,5 +78,5 @@ def episode_figure(images: ImageSet, episodes: Episodes, title: str, most: int =
     figure, axes = panels(2, title, size=(4.6, 3.2))
     names = [images.classes[images.labels[int(index)]] for index in episodes.support[0, :, 0]]
     for ax, indices, name in zip(axes, (episodes.support, episodes.query), ("Support", "Queries"), strict=True):
-        _mosaic(ax, resize(_read(images, indices[0, :, :most]), TILE), names, name)
+        mosaic(ax, resize(read_pixels(images, indices[0, :, :most]), TILE), names, name)
     return figure

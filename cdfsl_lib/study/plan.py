@@ -33,11 +33,15 @@ class Plan:
     def check(self) -> None:
         """Refuse what is a mistake and not just missing data."""
         workshop = self.workshop
-        for model in {workshop.model(experiment) for experiment in self.experiments}:
+        for model in {workshop.model(experiment) for experiment in self.experiments if experiment.scheme != "ours"}:
             check_backbone_name(model.backbone, model.pretrained)
         workshop.hardware  # noqa: B018 (choosing it checks the device)
         workshop.absent(self.other_datasets)
-        main = [each for each in self._with_data if each.target in workshop.parameters.targets]
+        main = [
+            each
+            for each in self._with_data
+            if each.target in (*workshop.parameters.targets, workshop.parameters.target)
+        ]
         if main and all(self.obstacles[each] for each in main):
             raise InputError(self.obstacles[main[0]])
 

@@ -57,7 +57,7 @@ def panels(
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
-def _legend(figure: Figure, axes: Sequence[Axes]) -> None:
+def add_legend(figure: Figure, axes: Sequence[Axes]) -> None:
     entries = {label: handle for ax in axes for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)}
     for ax in axes:
         if legend := ax.get_legend():
@@ -100,7 +100,7 @@ def accuracy_figure(results: pd.DataFrame, title: str, ticks: Mapping[str, str] 
         ax.set(title=f"{n_shot}-shot", xlim=(-0.5, len(ticks) - 0.5))
         ax.set_xticks(range(len(ticks)), list(ticks.values()), rotation=30 * (len(ticks) > 5))
         ax.xaxis.grid(False)
-    _legend(figure, axes)
+    add_legend(figure, axes)
     return figure
 
 
@@ -117,7 +117,7 @@ def sweep_figure(results: pd.DataFrame, setting: str, baselines: pd.DataFrame, t
         for line in lines[(lines["target"] == target) & (lines["n_shot"] == n_shot)].itertuples():
             ax.axhline(line.accuracy, color=colours[line.model], linestyle="--", label=line.model)
         ax.set(title=f"{dataset_title(target)}, {n_shot}-shot", xlabel=AXIS_TITLES[setting], xticks=rows["x"].unique())
-    _legend(figure, axes)
+    add_legend(figure, axes)
     return figure
 
 
@@ -143,7 +143,7 @@ def domain_figure(points: pd.DataFrame, x: str, y: str, hue: str, title: str) ->
             ax.annotate(dataset_title(target), tuple(place), shift, textcoords="offset points", size=8, ha="center")
         ax.set(title=name, xlabel=labels[x], ylabel=labels[y])
         ax.margins(0.15)
-    _legend(figure, axes)
+    add_legend(figure, axes)
     return figure
 
 
@@ -154,12 +154,12 @@ def curves_figure(histories: Mapping[str, Mapping[str, Any]], title: str) -> Fig
         for name, history in histories.items():
             sns.lineplot(x=np.linspace(0, 100, len(history[key])), y=history[key], label=name, errorbar=None, ax=ax)
         ax.set(xlabel="Training done (%)", ylabel=label, ylim=(0, None))
-    _legend(figure, axes)
+    add_legend(figure, axes)
     return figure
 
 
-def tsne_figure(maps: Mapping[str, Mapping[str, Any]], title: str) -> Figure:
-    figure, axes = panels(len(maps), title, per_row=4, size=(3.1, 3.1))
+def tsne_figure(maps: Mapping[str, Mapping[str, Any]], title: str, per_row: int = 4) -> Figure:
+    figure, axes = panels(len(maps), title, per_row, size=(3.1, 3.1))
     for ax, (name, points) in zip(axes, maps.items(), strict=True):
         sns.scatterplot(points, x="x", y="y", hue="label", palette="tab10", s=9, linewidth=0, legend=False, ax=ax)
         ax.set(title=name, xticks=[], yticks=[], xlabel="", ylabel="")
@@ -173,5 +173,5 @@ def episodes_figure(scores: Mapping[str, Any], chance: float, title: str) -> Fig
         sns.histplot(score.per_episode, binwidth=4, binrange=(0, 100), element="step", label=name, ax=ax)
     ax.axvline(chance, color="gray", linestyle=":", label="Chance")
     ax.set(xlabel="Accuracy of one episode (%)", ylabel="Episodes")
-    _legend(figure, [ax])
+    add_legend(figure, [ax])
     return figure

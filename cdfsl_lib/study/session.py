@@ -10,16 +10,17 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from cdfsl_lib.errors import unknown
+from cdfsl_lib.errors import MissingDataError, unknown
 from cdfsl_lib.locations import project_root
-from cdfsl_lib.models.backbones import check_backbone_name
+from cdfsl_lib.models.backbones import check_backbone_name, fetch_weights
 from cdfsl_lib.models.pretraining import Recipe
 from cdfsl_lib.study import plots
 from cdfsl_lib.study.display import Table
-from cdfsl_lib.study.experiments import SOURCE_EXTRACTOR, Experiment, check_overrides
+from cdfsl_lib.study.experiments import SOURCE_EXTRACTOR, Experiment
 from cdfsl_lib.study.parameters import Parameters, parse_parameters
 from cdfsl_lib.study.plan import Plan
 from cdfsl_lib.study.results import COLUMNS, replace_rows, result_row
+from cdfsl_lib.study.stages import check_overrides
 from cdfsl_lib.study.workshop import Workshop
 
 LISTING_ONLY = "__listing_only__"  # in the namespace when the runner only lists the work
@@ -87,6 +88,24 @@ class Study:
             self.workshop.left_out(Experiment("untrained", target, "", n_shot))  # refuses episodes that do not fit
         else:
             self.lacks = target
+
+    def requires_data_of(self, experiments: Iterable[Experiment]) -> None:
+        """For a notebook that can show nothing without these: the runner skips it if their data is missing."""
+        names = (name for experiment in experiments for name in self.workshop.datasets_of(experiment))
+        self.lacks = " and ".join(self.workshop.absent(names))
+
+    def requires_weights(self, backbones: Iterable[str]) -> None:
+        """Download public backbones now. Offline, the runner skips the notebook."""
+        try:
+            for name in backbones if self.workshop.may_download else ():
+                fetch_weights(name)
+        except MissingDataError as error:
+            self.lacks = "public weights"
+            self.workshop.missing[self.lacks] = str(error)
+
+    def episodic(self, method: str | list[str], **choices: Any) -> list[Experiment]:
+        """The `grid` of episodic methods, trained on the parameter `source` from one `backbone`."""
+        return self.grid("episodic", {self.parameters.source: self.parameters.backbone}, method=method, **choices)
 
     def plan(self) -> Plan:
         return Plan(self.workshop, list(self.experiments), self.other_datasets, self.other_work)

@@ -125,14 +125,23 @@ def _notes(cells: pd.DataFrame) -> list[str]:
         span = " to ".join(dict.fromkeys(f"{value:.3g}" for value in (epochs.min(), epochs.max())))
         which = "Reduced runs" if len(reduced) == (cells["not_run"] == "").sum() else "Some runs are reduced"
         length = f", {span} epochs in the last stage" if len(epochs) else ""
-        notes.append(f"{which}: {sizes} px{length}. The paper uses 224 px, 1,000 epochs and 600 episodes.")
+        if (cells["scheme"] == "episodic").all():
+            notes.append(
+                f"{which}: {sizes} px, and a short training from one shared trunk. The published rows are of far "
+                "longer runs, and mix backbones, image sizes and protocols."
+            )
+        else:
+            notes.append(f"{which}: {sizes} px{length}. The paper uses 224 px, 1,000 epochs and 600 episodes.")
+    if cells["transductive"].any():
+        notes.append("* Transductive: the prediction for a query depends on the other queries.")
     if cells["partial"].any():
         notes.append("† Uses a partial copy of a dataset.")
     if cells["collapsed"].any():
         notes.append("‡ The features collapsed in training.")
     for target, rows in cells.groupby("target", sort=False):
         title = dataset_title(str(target))
-        if original := getattr(CATALOG.get(str(target)), "stands_in_for", None):
+        is_t3s_own = str(target).endswith("_tseng") and (rows["scheme"] == "episodic").all()
+        if not is_t3s_own and (original := getattr(CATALOG.get(str(target)), "stands_in_for", None)):
             notes.append(f"{title} stands in for {dataset_title(original)}.")
         if (n_query := rows["n_query"].iloc[0]) < cells["n_query"].max():
             notes.append(f"{title} has {n_query} queries per class.")

@@ -5,6 +5,7 @@ import mmap
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 import torch
@@ -13,6 +14,7 @@ from cdfsl_lib.errors import InputError, unknown
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16}
 HUGE_PAGE_BYTES = 6 * 2**30  # address space only: no memory is used until a tensor lands there
+_REUSING = ContextVar("reusing_memory", default=False)  # validation must not end the reuse for the training around it
 
 
 @dataclass(frozen=True)
@@ -66,10 +68,10 @@ def has_native_bf16(kind: str) -> bool:
 @contextmanager
 def reusing_memory() -> Iterator[None]:
     """Have glibc keep freed memory. By default it unmaps every large tensor, and the next step pages it in again."""
-    if platform.libc_ver()[0] != "glibc":
+    if platform.libc_ver()[0] != "glibc" or _REUSING.get():
         yield
         return
-    libc = ctypes.CDLL(None)
+    libc, outermost = ctypes.CDLL(None), _REUSING.set(True)
     trim_threshold, mmap_threshold, mmap_max = -1, -3, -4  # mallopt(3)
     madv_hugepage = 14  # madvise(2)
     libc.mallopt(mmap_max, 0)
@@ -82,6 +84,7 @@ def reusing_memory() -> Iterator[None]:
     try:
         yield
     finally:
+        _REUSING.reset(outermost)
         # mallopt ends glibc's own tuning of the thresholds, so leave them where that tuning ends up.
         libc.mallopt(mmap_max, 65536)
         libc.mallopt(mmap_threshold, 32 * 2**20)

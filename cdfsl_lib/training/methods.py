@@ -38,13 +38,16 @@ def build_optimizer(config: PretrainConfig, method: Method, fused: bool | None) 
 
 
 def stage_identity(config: PretrainConfig) -> list[object]:
-    """The settings; and for a user's own method its code, so that editing it in a notebook trains it again."""
-    classes = inspect.getmro(SSL_METHODS.get(config.method, object))
-    own = [cls for cls in classes if not cls.__module__.startswith(("cdfsl_lib", "torch", "builtins"))]
+    return [config.model_dump(), repr(config.recipe), own_code(SSL_METHODS.get(config.method, object))]
+
+
+def own_code(method: type) -> list[object]:
+    """For a user's own method its code, so that editing it in a notebook trains it again."""
+    own = [cls for cls in inspect.getmro(method) if not cls.__module__.startswith(("cdfsl_lib", "torch", "builtins"))]
     members = [
         value for cls in own for name, value in vars(cls).items() if callable(value) or not name.startswith("__")
     ]
-    return [config.model_dump(), repr(config.recipe), [_member_identity(member) for member in members]]
+    return [_member_identity(member) for member in members]
 
 
 def _member_identity(member: Any) -> object:

@@ -24,7 +24,6 @@ from cdfsl_lib.training.methods import build_method, build_optimizer, stage_iden
 from cdfsl_lib.training.schedules import halving_on_plateau, tenfold_drops
 
 COLLAPSED_SPREAD = 0.05
-CURVE_POINTS = 50
 OVERSAMPLING = 2  # cached images keep up to twice the training size, so that crops have detail to show
 HELD_OUT = {"source": 0.05, "target": 0.1}
 STEPS_PER_TRIAL = 50
@@ -111,20 +110,17 @@ class Stage:
             if self.config.recipe.halve_on_plateau and not milestones:
                 schedule = halving_on_plateau(rate, batches.steps_per_epoch)
             training = self._start(batches.n_steps)
-            training.run(batches, schedule, self.description, checkpoint, selection)
+            training.run(batches, [schedule], self.description, checkpoint, selection)
 
-        curve = training.log.cpu().tensor_split(min(CURVE_POINTS, batches.n_steps))
-        loss, spread = torch.stack([part.mean(dim=0) for part in curve]).T.tolist()
-        trained = training.method.backbone
+        trained, curves = training.method.backbone, training.curves()
         trained.history.append(
             {
                 "settings": self.config.model_dump(mode="json"),
                 "learning_rate": rate,
                 "steps": batches.n_steps,
                 "epochs": batches.n_steps / batches.steps_per_epoch,
-                "loss": loss,
-                "spread": spread,
-                "collapsed": spread[-1] < COLLAPSED_SPREAD,
+                **curves,
+                "collapsed": curves["spread"][-1] < COLLAPSED_SPREAD,
             }
         )
         return trained
@@ -154,7 +150,7 @@ class Stage:
         def final_loss(rate: float) -> float:
             trial, name = self._start(n_steps), f"{self.description}, trying the rate {rate}"
             with suppress(TrainingError):  # a rate that diverges keeps its infinite loss
-                trial.run(batches, tenfold_drops(rate, (), n_steps), name, selection=Selection(selection.loss, n_steps))
+                trial.run(batches, [lambda *_: rate], name, selection=Selection(selection.loss, n_steps))
             return trial.best_loss
 
         return min(rates, key=final_loss)

@@ -18,6 +18,11 @@ def tenfold_drops(rate: float, milestones: Sequence[float], n_steps: int, cycles
     return schedule
 
 
+def halvings(rate: float, count: int, first: int, last: int) -> Schedule:
+    """Halve `count` times, at equal intervals between two steps."""
+    return lambda step, losses: rate * 0.5 ** (max(0, step - first) * (count + 1) // max(1, last - first))
+
+
 def halving_on_plateau(rate: float, steps_per_epoch: int) -> Schedule:
     """STARTUP's: halve when the mean loss of an epoch stalls. A resumed run replays its earlier epochs."""
     holder = torch.optim.SGD([torch.zeros(1)], lr=rate)

@@ -1,6 +1,7 @@
-"""The figures printed in Oh et al. (2022), as tidy tables.
+"""The figures printed in Oh et al. (2022) and Yuan et al. (2022), as tidy tables.
 
-Every number here is published, not computed. The source is "Understanding Cross-Domain Few-Shot Learning
+Every number here is published, not computed. The `t3s_` functions have "Task-Level Self-Supervision for
+Cross-Domain Few-Shot Learning" (AAAI 2022). The others have "Understanding Cross-Domain Few-Shot Learning
 Based on Domain Similarity and Few-Shot Difficulty" (NeurIPS 2022). The `table` column holds the paper's table
 number, or "O" for figures in the text of Appendix O. Slips stay as printed, and `notes()` explains them.
 Each function returns a fresh copy, in which an empty text cell is "".
@@ -28,7 +29,7 @@ KEY = (
 """The columns that identify one evaluation, whichever tables print it."""
 
 _NUMERIC_TYPES = {
-    **dict.fromkeys(("accuracy", "ci95", "emd", "similarity", "difficulty"), "float64"),
+    **dict.fromkeys(("accuracy", "ci95", "emd", "similarity", "difficulty", "episodes"), "float64"),
     **dict.fromkeys(("split_seed", "n_shot", "n_classes", "n_images"), "int64"),
     "rank": "Int64",  # nullable, as Appendix O ranks nothing
 }
@@ -79,3 +80,19 @@ def cells() -> pd.DataFrame:
         note=("note", "first"),
         tables=("table", ", ".join),
     )
+
+
+def t3s_accuracies() -> pd.DataFrame:
+    """Tables 1 to 5, in percent, with no intervals. `episodes` is Table 3's time to converge.
+
+    Two typing slips in Table 1, "50.598" and "79.36 8", are read as 50.60 and 79.36.
+    """
+    return _read("t3s_accuracy.csv").copy()
+
+
+@cache
+def t3s_cell(method: str, ablation: str, target: str, n_shot: int, column: str = "accuracy") -> float:
+    """NaN if no table has it."""
+    key = ["method", "ablation", "target", "n_shot"]
+    cells = _read("t3s_accuracy.csv")
+    return float(cells.loc[(cells[key] == [method, ablation, target, n_shot]).all(axis=1), column].max())

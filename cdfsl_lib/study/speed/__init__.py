@@ -19,12 +19,14 @@ from cdfsl_lib.errors import unknown
 from cdfsl_lib.models.backbones import check_backbone_name
 from cdfsl_lib.study.display import Table, Text
 from cdfsl_lib.study.experiments import SCHEME_TITLES
-from cdfsl_lib.study.names import METHOD_TITLES, backbone_title, dataset_title
+from cdfsl_lib.study.names import FULL_T3S, METHOD_TITLES, backbone_title, dataset_title, episodic_title
 from cdfsl_lib.study.parameters import Parameters
 from cdfsl_lib.study.session import Study
+from cdfsl_lib.study.stages import episodic_stage
+from cdfsl_lib.study.timings import remembered
 
 SIDES = ("usual", "ours")
-PROBE_SHOT = 5
+PROBE_SHOT, EPISODIC_TRUNK = 5, "resnet10"
 RESNET_DEPTHS = {"resnet10": (1, 1, 1, 1), "resnet18": (2, 2, 2, 2), "resnet50": (3, 4, 6, 3)}
 
 
@@ -41,19 +43,9 @@ def plan(study: Study) -> None:
     check_backbone_name(study.parameters.backbone, study.parameters.pretrained)
     for name in study.parameters.timed_methods:
         step_config(name, study.parameters)
+    for name in [*study.parameters.competitors, "t3s"]:
+        episodic_stage(name, study.parameters, {})
     study.requires(study.parameters.target, max(PROBE_SHOT, *study.parameters.n_shots), "timings")
-
-
-def _remembered(study: Study, measure: Any, *determinants: object) -> dict[str, Any]:
-    """Timings are kept until the timed code, the parameters or the hardware change, or `remeasure` is set."""
-    package = Path(cdfsl_lib.__file__).parent
-    timed = [path for path in sorted(package.rglob("*.py")) if "study" not in path.relative_to(package).parts]
-    code = [path.read_text("utf-8") for path in [*timed, *sorted(Path(__file__).parent.glob("[!_]*.py"))]]
-    parameters = study.parameters.model_dump(exclude={"remeasure", "profile"})
-    entry = store.Entry("timings", code, parameters, torch.__version__, str(study.workshop.hardware), *determinants)
-    if study.parameters.remeasure:
-        entry.path.unlink(missing_ok=True)
-    return entry.get(lambda: store.Record(values=measure())).values
 
 
 def _in_new_process(kind: str, side: str, study: Study) -> dict[str, dict[str, float]]:
@@ -67,9 +59,9 @@ def _in_new_process(kind: str, side: str, study: Study) -> dict[str, dict[str, f
 
 
 def compare(study: Study, kind: str) -> pd.DataFrame:
-    """Seconds for each job of "training" or "evaluation", by the usual recipe and by ours."""
+    """Seconds for each job of "training", "evaluation" or "t3s", by the usual recipe and by ours."""
     data = study.workshop.dataset(study.parameters.target).identity
-    timings = _remembered(study, lambda: {side: _in_new_process(kind, side, study) for side in SIDES}, kind, data)
+    timings = remembered(study, lambda: {side: _in_new_process(kind, side, study) for side in SIDES}, kind, data)
     rows = []
     for job, ours in timings["ours"].items():
         usual = timings["usual"][job.removesuffix(" in fp32")]["seconds"]
@@ -81,7 +73,10 @@ def compare(study: Study, kind: str) -> pd.DataFrame:
 
 def _job_title(job: str, study: Study) -> str:
     parameters, name = study.parameters, job.removesuffix(" in fp32")
-    if job == "files":
+    if job == "t3s/step":
+        options = episodic_stage("t3s", parameters, {}).options
+        return f"A training step of {options.episodes_per_step} five-shot episodes, in two views"
+    if job in ("files", "t3s/files"):
         return f"{parameters.n_episodes} episodes at {' and '.join(map(str, parameters.n_shots))} shots, from files"
     if job == "probes":
         return f"{parameters.n_episodes} five-shot probes, from features"
@@ -101,11 +96,24 @@ def speed_table(study: Study, timings: pd.DataFrame, caption: str) -> Table:
             "Our peak memory so far": timings["our_peak_gb"].map("{:.1f} GB".format),
         }
     ).set_axis([_job_title(job, study) for job in timings["job"]])
-    setting = (
-        f"{backbone_title(parameters.backbone)} at {parameters.image_size} px on {dataset_title(parameters.target)}"
-    )
-    conditions = f"{setting}. {study.workshop.hardware}; PyTorch {torch.__version__}."
-    return Table(cells.dropna(axis=1), caption, [conditions], timings.round(4))
+    is_t3s = timings["job"].str.startswith("t3s").any()
+    network = (EPISODIC_TRUNK, parameters.episodic_size) if is_t3s else (parameters.backbone, parameters.image_size)
+    return Table(cells.dropna(axis=1), caption, [_conditions(study, *network)], timings.round(4))
+
+
+def _conditions(study: Study, backbone: str, image_size: int) -> str:
+    setting = f"{backbone_title(backbone)} at {image_size} px on {dataset_title(study.parameters.target)}"
+    return f"{setting}. {study.workshop.hardware}; PyTorch {torch.__version__}."
+
+
+def competitors_table(study: Study) -> Table:
+    data = study.workshop.dataset(study.parameters.target).identity
+    timings = remembered(study, lambda: _in_new_process("competitors", "ours", study), "competitors", data)
+    frame = 1000 * pd.DataFrame(timings).T[["seconds", "test"]].set_axis(["training_ms", "test_ms"], axis=1)
+    cells = frame.map("{:,.2f} ms".format).set_axis(["Training", "Test"], axis=1)
+    cells = cells.rename(lambda method: episodic_title(method, FULL_T3S * (method == "t3s")))
+    notes = [_conditions(study, EPISODIC_TRUNK, study.parameters.competitor_size)]
+    return Table(cells, "One five-shot episode", notes, frame.rename_axis("method").reset_index().round(3))
 
 
 def precision_table(study: Study) -> Table:
@@ -125,7 +133,7 @@ def precision_table(study: Study) -> Table:
         return scores
 
     _, labeled = study.workshop.dataset(parameters.target).split()
-    for name, (default, exact) in _remembered(study, measure, "precision", labeled.identity).items():
+    for name, (default, exact) in remembered(study, measure, "precision", labeled.identity).items():
         rows[name] = {"Default": f"{default:.2f}", "fp32": f"{exact:.2f}", "Difference": f"{default - exact:+.2f}"}
     note = f"Accuracy in percent, with {'ImageNet' if parameters.pretrained else 'untrained'} weights."
     return Table(
@@ -147,7 +155,7 @@ def time_similarity(study: Study, n_source: int, n_target: int, per_class: int =
             times.append(time.perf_counter() - started)
         return {"first": times[0], "again": times[1]}
 
-    taken = _remembered(study, measure, "similarity", n_source, n_target, per_class, dim)
+    taken = remembered(study, measure, "similarity", n_source, n_target, per_class, dim)
     return Text(
         f"Similarity between {n_source:,} and {n_target:,} classes of {per_class} random {dim:,}-dimensional features "
         f"takes {taken['again']:.2f} s, or {taken['first']:.2f} s on the first call, which imports the solver."

@@ -7,47 +7,22 @@ import json
 import math
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
-from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import cdfsl_lib as cd
 from cdfsl_lib.progress import report
 from cdfsl_lib.study.parameters import Parameters
-from cdfsl_lib.study.speed import PROBE_SHOT, step_config, usual
+from cdfsl_lib.study.speed import PROBE_SHOT, episodic, step_config, usual
+from cdfsl_lib.study.speed.clock import Timing, step_seconds
+from cdfsl_lib.study.timings import seconds
 from cdfsl_lib.training.hardware import choose_hardware
 
 OUR_STEPS_PER_USUAL_STEP = 4  # so that both sides are timed for about as long
 BATCHES_IN_TRAINING_SET = 5
-
-WARM_UP_STEPS = 2
-
-Timing = tuple[str, dict[str, float]]  # a job, and its seconds
-
-
-def seconds(function: Callable[..., object], *arguments: Any, **options: Any) -> float:
-    started = time.perf_counter()
-    function(*arguments, **options)
-    return time.perf_counter() - started
-
-
-def step_seconds(train: Callable[[int], object], n_timed: int, device: torch.device) -> dict[str, float]:
-    """The mean time between updates of the weights after the warm-up, and what the whole call takes beyond that."""
-    updates: list[float] = []
-
-    def note_update(*_: object) -> None:
-        if device.type != "cpu" and len(updates) + 1 in (WARM_UP_STEPS, WARM_UP_STEPS + n_timed):
-            torch.accelerator.synchronize()
-        updates.append(time.perf_counter())
-
-    with register_optimizer_step_post_hook(note_update):
-        whole = seconds(train, WARM_UP_STEPS + n_timed)
-    step = (updates[-1] - updates[WARM_UP_STEPS - 1]) / (len(updates) - WARM_UP_STEPS)
-    return {"seconds": step, "start_up": whole - step * len(updates)}
 
 
 def peak_gigabytes() -> float:
@@ -121,8 +96,8 @@ def evaluation(ours: bool, parameters: Parameters) -> Iterator[Timing]:
 
 if __name__ == "__main__":
     request, timings = json.load(sys.stdin), {}
-    jobs = {"training": training, "evaluation": evaluation}[request["kind"]]
-    for job, taken in jobs(request["side"] == "ours", Parameters(**request["parameters"])):
+    jobs = {"training": training, "evaluation": evaluation, "t3s": episodic.t3s, "competitors": episodic.competitors}
+    for job, taken in jobs[request["kind"]](request["side"] == "ours", Parameters(**request["parameters"])):
         timings[job] = taken | {"gigabytes": peak_gigabytes()}
         report(f"Timed {job} ({request['side']}): {taken['seconds']:,.2f} s")
     print(json.dumps(timings))

@@ -32,6 +32,9 @@ def torchvision_transform(name: str, size: int) -> Callable[[Image.Image], Tenso
     return transforms.Compose(
         [
             transforms.RandomResizedCrop(size, scale=(policy.min_area, 1.0)),
+            transforms.RandomRotation(policy.max_degrees, transforms.InterpolationMode.BILINEAR)
+            if policy.max_degrees
+            else nn.Identity(),
             transforms.RandomApply([transforms.ColorJitter(0.4, 0.4, 0.4, policy.max_hue_shift)], policy.jitter),
             transforms.RandomGrayscale(policy.grayscale),
             transforms.RandomApply([transforms.GaussianBlur(5)], policy.blur),
@@ -42,8 +45,8 @@ def torchvision_transform(name: str, size: int) -> Callable[[Image.Image], Tenso
 
 
 class Files(Dataset[tuple[int, list[Tensor]]]):
-    def __init__(self, paths: Sequence[Path], augmentations: Sequence[str], size: int) -> None:
-        self.paths, self.transforms = paths, [torchvision_transform(name, size) for name in augmentations]
+    def __init__(self, paths: Sequence[Path], views: Sequence[Callable[[Image.Image], Tensor]]) -> None:
+        self.paths, self.transforms = paths, views
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -53,7 +56,7 @@ class Files(Dataset[tuple[int, list[Tensor]]]):
         return index, [transforms.functional.normalize(transform(image), **STATISTICS) for transform in self.transforms]
 
 
-def _loader(files: Files, batches: Iterable[list[int]]) -> Iterator[Any]:
+def loader(files: Files, batches: Iterable[list[int]]) -> Iterator[Any]:
     return iter(DataLoader(files, batch_sampler=batches, num_workers=min(8, os.cpu_count() or 1)))
 
 
@@ -66,6 +69,9 @@ class PlainResNet(Backbone):
         super().__init__(name, SimpleNamespace(num_features=network.fc.in_features, pretrained_cfg=STATISTICS))
         network.fc = nn.Identity()
         self.network = network
+
+    def normalise(self, images: Tensor) -> Tensor:
+        return images  # the loader has done it
 
     def forward(self, images: Tensor) -> Tensor:
         return self.network(images)
@@ -83,7 +89,8 @@ def train(config: PretrainConfig, name: str, images: ImageSet, device: torch.dev
             return repeat((torch.empty(0, dtype=torch.long), [torch.empty(0)]))
         batch_size = config.batch_sizes(len(images), len(images))[0]
         order = torch.tensor(list(RandomSampler(images.files, num_samples=batch_size * n_steps)))
-        return _loader(Files(images.paths, augmentations, config.image_size), order.view(n_steps, -1).tolist())
+        views = [torchvision_transform(each, config.image_size) for each in augmentations]
+        return loader(Files(images.paths, views), order.view(n_steps, -1).tolist())
 
     sources, targets = stream([for_source], config.uses_source), stream(for_views, config.uses_target)
     labels = torch.tensor(images.labels.tolist())
@@ -123,7 +130,7 @@ def episode_accuracies(
     """Decode and embed each episode's images afresh, then train its probe."""
     backbone, n_shot = PlainResNet(name).to(device).eval(), episodes.support.shape[2]
     indices = torch.cat([episodes.support, episodes.query], dim=2)
-    for _, (pixels,) in _loader(Files(images.paths, ["none"], size), indices.flatten(1).tolist()):
+    for _, (pixels,) in loader(Files(images.paths, [torchvision_transform("none", size)]), indices.flatten(1).tolist()):
         parts = pixels.to(device).unflatten(0, indices.shape[1:]).tensor_split([n_shot], dim=1)
         with torch.no_grad():
             support, query = (backbone(part.flatten(0, 1)).unflatten(0, part.shape[:2]) for part in parts)

@@ -1,0 +1,1 @@
+"""The route from a user's folders to predictions."""

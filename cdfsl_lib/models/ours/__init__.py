@@ -1,0 +1,1 @@
+"""Our own recipe: frozen public backbones, adapted to the unlabelled images in closed form."""

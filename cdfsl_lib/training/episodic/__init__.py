@@ -1,0 +1,1 @@
+"""Episodic training: its batches, its model selection and its entry point."""
