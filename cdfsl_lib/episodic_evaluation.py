@@ -53,14 +53,11 @@ class EncodedImages:
         self._check(episodes)
         model, (_, n_way, n_query) = self.model, episodes.query.shape
         values = self.codes[0].numel() * (episodes.support[0].numel() + episodes.query[0].numel())
-        at_once = min(model.episodes_at_once, VALUES_AT_ONCE // values) * (
-            1 if self.device.type == "cpu" else GPU_FACTOR
-        )
+        factor = 1 if self.device.type == "cpu" else GPU_FACTOR
+        at_once = factor * min(model.episodes_at_once, VALUES_AT_ONCE // values)
         at_once = 1 if model.transductive else max(1, at_once)  # statistics must not mix episodes
-        truth, starts = (
-            torch.arange(n_way, device=self.device).repeat_interleave(n_query),
-            range(0, len(episodes), at_once),
-        )
+        truth = torch.arange(n_way, device=self.device).repeat_interleave(n_query)
+        starts = range(0, len(episodes), at_once)
         correct: list[Tensor] = []
         # The outer block keeps low-precision weights between batches; the seed is for models that draw noise.
         with reusing_memory(), torch.autocast(self.device.type, enabled=False), torch.random.fork_rng(devices=[]):

@@ -12,6 +12,7 @@ from cdfsl_lib.data.images import ImageSet
 from cdfsl_lib.data.pixels import PixelBatch, Pixels
 from cdfsl_lib.evaluation import map_images
 from cdfsl_lib.models.backbones import Backbone, load_backbone
+from cdfsl_lib.models.integers import use_integers
 from cdfsl_lib.models.ours.recipe import Extractor, Recipe
 from cdfsl_lib.training.hardware import Hardware
 
@@ -24,7 +25,11 @@ def frozen_backbone(extractor: Extractor, hardware: Hardware) -> Backbone:
     backbone = load_backbone(extractor.backbone, pretrained=True).requires_grad_(False)
     if hasattr(backbone.network, "set_input_size"):  # a transformer would resize its positions in every pass
         backbone.network.set_input_size(img_size=(extractor.image_size,) * 2)
+        # Only the class token of the last block is read, so its MLP can skip the patches.
+        backbone.network.blocks[-1].norm2.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1])
     backbone.place(hardware.device, hardware.precision).network.to(hardware.precision)
+    if hardware.integers:
+        use_integers(backbone.network)
     return backbone
 
 
@@ -41,11 +46,8 @@ def two_layers(network: Any, inputs: Tensor, extractor: Extractor) -> Tensor:
 
 def compute_layers(extractor: Extractor, pixels: Pixels, hardware: Hardware) -> Tensor:
     """(images, width of the last layer + width of the middle one)"""
-    backbone, size, batch_size = (
-        frozen_backbone(extractor, hardware),
-        extractor.image_size,
-        BATCH_SIZE[hardware.device.type],
-    )
+    backbone = frozen_backbone(extractor, hardware)
+    size, batch_size = extractor.image_size, BATCH_SIZE[hardware.device.type]
 
     def layers(batch: PixelBatch) -> Tensor:
         squares = torch.zeros(batch_size, 3, size, size, device=hardware.device)
@@ -62,7 +64,8 @@ def cached_layers(extractor: Extractor, images: ImageSet, side: int, hardware: H
         return store.Record({"features": compute_layers(extractor, Pixels(images, side), hardware)})
 
     network = extractor.backbone, extractor.image_size, extractor.middle, extractor.class_token, side
-    return store.Entry("features", network, images.identity, hardware.identity).get(compute).tensors["features"]
+    entry = store.Entry("features", network, images.identity, hardware.identity, hardware.integers)
+    return entry.get(compute).tensors["features"]
 
 
 def extract(recipe: Recipe, images: ImageSet | Pixels, hardware: Hardware) -> Tensor:

@@ -91,7 +91,7 @@ def sample_episodes(
 
     drawn = draw_images(members, (n_episodes, n_way, n_shot + n_query), seed)
     support, query = torch.from_numpy(drawn).split([n_shot, n_query], dim=2)
-    return Episodes(support.contiguous(), query.contiguous(), np.size(labels), tuple(left_out))
+    return Episodes(support.contiguous(), query.contiguous(), np.asarray(labels).size, tuple(left_out))
 
 
 def draw_images(members: Sequence[NDArray[np.intp]], shape: tuple[int, int, int], seed: int) -> NDArray[np.int64]:

@@ -57,9 +57,11 @@ validation: mini_imagenet_val
 trunk: {budget: 400000, batch_size: 64, milestones: [0.8, 0.95]}
 episodic:
   all: {augmentation: t3s, n_query: 3, episodes_per_step: 4, warm_up: 2000, halvings: 3,
-        learning_rate: 0.001, trunk_rate: 0.0001, validations: 8}
+        learning_rate: 0.001, trunk_rate: 0.0001, validations: 8, validation_episodes: 60}
   leo: {trunk_rate: 0}
   awgim: {trunk_rate: 0}
+  gnn: &half_width {edge_width: 48}  # like the trunk
+  lft_gnn: *half_width
   # These two run the adapted stages again for every test episode, so they adapt only the last.
   maml: {adapted_stages: 1, validations: 3, validation_episodes: 40}
   tadam: {adapted_stages: 1}
@@ -67,7 +69,7 @@ competitors: [baseline, baseline++, matchingnet, maml, protonet, relationnet, gn
               feat, awgim, bf3s, infomax, rotation, jigsaw]
 
 10_t3s_method:
-  <<: &t3s {budget: 30000, n_episodes: 1000}
+  <<: &t3s {backbone: resnet10_half, budget: 20000, n_episodes: 1000}
   target: eurosat
 
 11_t3s_results:

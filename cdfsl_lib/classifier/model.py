@@ -112,10 +112,8 @@ class FewShotClassifier:
         self = cls(device=device, precision=precision, **record.values["recipe"])
         self._weight, self._bias = record.tensors.pop("weight"), record.tensors.pop("bias")
         self._adaptation, self.trust_ = Adaptation(self.recipe, record.tensors), record.values["trust"]
-        self.classes_, self.estimate_ = (
-            np.array(record.values["classes"], object),
-            Estimate(**record.values["estimate"]),
-        )
+        self.classes_ = np.array(record.values["classes"], object)
+        self.estimate_ = Estimate(**record.values["estimate"])
         return self
 
     def _require_fitted(self) -> None:

@@ -40,7 +40,9 @@ def screen(labelled: ImageSet, pool: ImageSet, side: int) -> Screening:
     groups, paths, n = defaultdict(list), [*labelled.paths, *pool.paths], len(labelled)
     for index, digest in enumerate(digests):
         groups[digest].append(index)
-    kept, copies, conflicts = [], [], []
+    kept: list[int] = []
+    copies: list[list[str]] = []
+    conflicts: list[list[str]] = []
     for group in groups.values():
         disputed = len({labelled.labels[index] for index in group if index < n}) > 1
         kept += group[: not disputed]

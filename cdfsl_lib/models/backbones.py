@@ -16,6 +16,8 @@ from cdfsl_lib.models.layers import skip_padding_taps
 
 # timm's default weights under these names are newer, different models.
 PAPER_WEIGHTS = {name: f"{name}.tv_in1k" for name in ("resnet18", "resnet50", "resnet101")}
+# Networks that timm lacks, by the channels of their first stage. The second costs a quarter of the first.
+RESNET10_WIDTHS = {"resnet10": 64, "resnet10_half": 32}
 MIN_IMAGE_SIZE, MAX_IMAGE_SIZE = 8, 2048
 
 
@@ -148,14 +150,14 @@ def load_backbone(name: str | Path, pretrained: bool = False, seed: int = 0) -> 
 
 
 def check_backbone_name(name: str, pretrained: bool = False) -> None:
-    if name == "resnet10" and pretrained:
+    if name in RESNET10_WIDTHS and pretrained:
         raise InputError('ResNet10 has no public weights. Train it with pretrain("sl", ...), or use "resnet18".')
-    if name == "resnet10" or name in PAPER_WEIGHTS:
+    if name in RESNET10_WIDTHS or name in PAPER_WEIGHTS:
         return
     import timm  # slow to import, and a cached study never needs it
 
     if not timm.is_model(name):
-        raise unknown("backbone", name, ["resnet10", *timm.list_models()])
+        raise unknown("backbone", name, [*RESNET10_WIDTHS, *timm.list_models()])
     tagged = timm.list_pretrained(f"{name.split('.')[0]}.*")
     if "." in name and name not in tagged:
         raise unknown("weights", name, tagged)
@@ -166,18 +168,21 @@ def check_backbone_name(name: str, pretrained: bool = False) -> None:
 def _create_network(name: str, **options: Any) -> Any:
     import timm
 
-    if name == "resnet10" or name in PAPER_WEIGHTS:
+    if (width := RESNET10_WIDTHS.get(name)) or name in PAPER_WEIGHTS:
         options["zero_init_last"] = False  # torchvision's initialisation, which the paper uses
-    if name == "resnet10":
-        name, options["layers"] = "resnet18", (1, 1, 1, 1)
+    if width:
+        name = "resnet18"
+        options.update(layers=(1, 1, 1, 1), channels=tuple(width * 2**stage for stage in range(4)))
     if timm.models.is_model_in_modules(name, ["vision_transformer"]):
         options.update(dynamic_img_size=True, dynamic_img_pad=True)
-    network = timm.create_model(PAPER_WEIGHTS.get(name, name), **options)
+    network: Any = timm.create_model(PAPER_WEIGHTS.get(name, name), **options)
+    if width and width != network.conv1.out_channels:  # timm's stem has 64 channels, whatever follows it
+        network.conv1, network.bn1 = nn.Conv2d(3, width, 7, 2, 3, bias=False), nn.BatchNorm2d(width)
+        network.layer1 = nn.Sequential(timm.models.resnet.BasicBlock(width, width))
+        network.init_weights(zero_init_last=False)
     skip_padding_taps(network)
-    if isinstance(network, timm.models.ResNet) and (type(network.act1), type(network.maxpool)) == (
-        nn.ReLU,
-        nn.MaxPool2d,
-    ):
+    is_resnet = isinstance(network, timm.models.ResNet)
+    if is_resnet and (type(network.act1), type(network.maxpool)) == (nn.ReLU, nn.MaxPool2d):
         network.act1, network.maxpool = network.maxpool, network.act1  # they commute, and the pooled map is a quarter
     return network
 

@@ -173,7 +173,6 @@ def conclusions(verdicts: pd.DataFrame) -> Text:
         for _, row in rows[ours].iterrows():
             effect = f", at {text}" if (text := _effect_text(row)) else ", for lack of the experiments that it needs"
             parts.append(f"{row['evidence']}: {row['verdict']}{effect}.")
-        sentences.append(
-            f"{'Observation ' * (number in OBSERVATIONS)}{number} claims: “{TESTS[str(number)].claim}.” {' '.join(parts)}"
-        )
+        name = f"Observation {number}" if number in OBSERVATIONS else number
+        sentences.append(f"{name} claims: “{TESTS[str(number)].claim}.” {' '.join(parts)}")
     return Text(*sentences)

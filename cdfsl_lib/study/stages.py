@@ -70,10 +70,8 @@ def _config(step: str, experiment: Experiment, parameters: Parameters) -> Pretra
 def _episodic_model(experiment: Experiment, parameters: Parameters) -> Model:
     """Every method starts from the same supervised trunk."""
     shared = {"image_size": parameters.image_size, "seed": experiment.seed}
-    trunk = PretrainConfig(
-        scheme="sl",
-        **TRUNK | {"epochs": None if "budget" in parameters.trunk else TRUNK_EPOCHS} | parameters.trunk | shared,
-    )
+    settings: dict[str, Any] = TRUNK | {"epochs": None if "budget" in parameters.trunk else TRUNK_EPOCHS}
+    trunk = PretrainConfig(scheme="sl", **settings | parameters.trunk | shared)
     stage = episodic_stage(experiment.method, parameters, dict(experiment.variant) | shared)
     source, validation = Part(experiment.source), Part(parameters.validation) if parameters.validation else None
     stages = (trunk, source, None), (stage, source, validation)

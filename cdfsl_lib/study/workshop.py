@@ -76,7 +76,7 @@ class Workshop(Datasets):
 
     def trained(self, model: Model) -> Any:
         """A backbone, or an episodic method if the last stage is one."""
-        result = self._keep_latest("model", model, lambda: self._train(model))
+        result: Any = self._keep_latest("model", model, lambda: self._train(model))
         self.summary(lambda: result.history if model.is_episodic else result.history[-1], model, "history")
         return result
 
@@ -128,7 +128,7 @@ class Workshop(Datasets):
         if experiment.scheme == "episodic":
             head = None
         elif experiment.scheme == "ours":
-            head = [experiment.recipe.identity, self.images(experiment.target_part).identity]
+            head = [experiment.recipe.identity, self.images(experiment.target_part).identity, self.hardware.integers]
         protocol = [self.labeled(experiment).identity, self.episode_shape(experiment), head]
         return self.entry("scores", self.model(experiment), protocol)
 

@@ -21,6 +21,7 @@ _REUSING = ContextVar("reusing_memory", default=False)  # validation must not en
 class Hardware:
     device: torch.device
     precision: torch.dtype
+    integers: bool = False  # whether our recipe's frozen transformers multiply in 8 bits
 
     @property
     def identity(self) -> str:
@@ -47,8 +48,11 @@ def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
         raise unknown("device", device, ["auto", *available])
     if not available[kind]:
         raise InputError(f'PyTorch finds no {kind} device on this machine. Use device="auto".')
+    if precision == "auto" and has_native_bf16(kind):
+        return Hardware(torch.device(device), torch.bfloat16)
     if precision == "auto":
-        precision = "bf16" if has_native_bf16(kind) else "fp32"
+        integers = kind == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx2")
+        return Hardware(torch.device(device), torch.float32, bool(integers))
     if precision not in PRECISIONS:
         raise unknown("precision", precision, ["auto", *PRECISIONS])
     return Hardware(torch.device(device), PRECISIONS[precision])

@@ -126,9 +126,8 @@ class EpisodicMethod(nn.Module):
 
     def forward(self, batch: EpisodeBatch) -> tuple[Tensor, Tensor]:
         """The loss, and the vectors whose spread shows whether training has collapsed."""
-        codes = self.encode(self.maps(batch)).unflatten(
-            0, (-1, *batch.labels.shape[1:])
-        )  # each view counts as an episode
+        # Each view counts as an episode.
+        codes = self.encode(self.maps(batch)).unflatten(0, (-1, *batch.labels.shape[1:]))
         support, query = codes[:, :, : batch.n_shot], codes[:, :, batch.n_shot :].flatten(1, 2)
         order = Permutation.like(support, self.options.permute)
         task = self.adapt(order.apply(support), query)

@@ -20,6 +20,8 @@ def method_class(name: str) -> type[EpisodicMethod]:
 def options_for(name: str, settings: dict[str, Any]) -> Options:
     if "episodes" in settings and settings.get("budget"):
         raise InputError("episodes and budget both set the length of training. Give one of them.")
+    if settings.get("metric_loss") and method_class(name).plain_share == 1:
+        raise InputError(f"{name} trains on no episodes, so it has no views for metric_loss. Leave that out.")
     return method_class(name).Options(**settings)
 
 

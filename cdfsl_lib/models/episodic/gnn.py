@@ -2,14 +2,16 @@
 
 Departures: each graph holds the support and one query, as in the first paper; Tseng's release puts one query of each
 true class in a graph, which uses their labels. Running statistics unless `batch_statistics` is set. An episode of
-fewer classes leaves the last label slots empty.
+fewer classes leaves the last label slots empty. The last layer starts as a vote of the nearest images: from a random
+start, a short run ends before the network has found that rule.
 """
 
 from itertools import pairwise
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 import torch.nn.functional as F
+from pydantic import Field
 from torch import Tensor, nn
 from torch.func import replace_all_batch_norm_modules_
 
@@ -17,8 +19,12 @@ from cdfsl_lib.models.backbones import Backbone
 from cdfsl_lib.models.episodic.base import EpisodicMethod, Task, pool
 from cdfsl_lib.models.episodic.options import NormalisedOptions
 
-CODE, GROWTH, EDGE_WIDTHS = 128, 48, (192, 192, 96, 96)
+CODE, VOTE = 128, 3.0
 NOISE_OF_SCALE, NOISE_OF_SHIFT = 0.3, 0.5
+
+
+class GNNOptions(NormalisedOptions):
+    edge_width: Annotated[int, Field(ge=2, le=1024)] = 96  # each layer adds half as many values to a node
 
 
 def block(width_in: int, width_out: int) -> nn.Module:
@@ -32,9 +38,10 @@ def per_row(layers: nn.Module, rows: Tensor) -> Tensor:
 class GraphLayer(nn.Module):
     """The support is (episodes, queries or 1, images, width), and each query (episodes, queries, 1, width)."""
 
-    def __init__(self, width: int, update: nn.Module) -> None:
+    def __init__(self, width: int, edge_width: int, update: nn.Module) -> None:
         super().__init__()
-        self.edge = nn.Sequential(*(block(*pair) for pair in pairwise((width, *EDGE_WIDTHS))), nn.Linear(96, 1))
+        widths = width, 2 * edge_width, 2 * edge_width, edge_width, edge_width
+        self.edge = nn.Sequential(*(block(*pair) for pair in pairwise(widths)), nn.Linear(edge_width, 1))
         self.update = update
 
     def query_only(self, support: Tensor, query: Tensor) -> Tensor:
@@ -56,16 +63,27 @@ class GraphLayer(nn.Module):
 
 
 class GNN(EpisodicMethod):
-    title, Options, fixed_way, episodes_at_once = "GNN", NormalisedOptions, True, 1
+    title, Options, fixed_way, episodes_at_once = "GNN", GNNOptions, True, 1
 
     def __init__(self, backbone: Backbone, options: Any, n_classes: int) -> None:
         super().__init__(backbone, options, n_classes)
-        *widths, last = (CODE + options.n_way + GROWTH * place for place in range(3))
+        edges, growth = options.edge_width, options.edge_width // 2
+        *widths, last = (CODE + options.n_way + growth * place for place in range(3))
         self.code = nn.Sequential(nn.Linear(self.dim, CODE), nn.BatchNorm1d(CODE))
-        self.layers = nn.ModuleList(GraphLayer(width, block(2 * width, GROWTH)) for width in widths)
-        self.last = GraphLayer(last, nn.Linear(2 * last, options.n_way))
+        self.layers = nn.ModuleList(GraphLayer(width, edges, block(2 * width, growth)) for width in widths)
+        self.last = GraphLayer(last, edges, nn.Linear(2 * last, options.n_way))
         if options.batch_statistics:
             replace_all_batch_norm_modules_(nn.ModuleList([self.layers, self.last]))
+        self._start_as_a_vote(last)
+
+    @torch.no_grad()
+    def _start_as_a_vote(self, width: int) -> None:
+        """Edges that fall with distance, and logits that are the neighbours' labels."""
+        first, *others, update = (layer for layer in self.last.modules() if isinstance(layer, nn.Linear))
+        first.weight.abs_().neg_()
+        for layer in others:
+            layer.weight.abs_()
+        update.weight.zero_()[:, width + CODE :].diagonal().fill_(VOTE)
 
     def encode(self, maps: Tensor) -> Tensor:
         return self.code(pool(maps))

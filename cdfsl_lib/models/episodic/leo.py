@@ -48,9 +48,8 @@ class LEO(EpisodicMethod):
         codes = self.encoder(task.support.flatten(1, 2))
         pairs = torch.cat(torch.broadcast_tensors(codes[:, :, None], codes[:, None]), dim=3)
         hidden = self.relation[:-1](pairs).mean(dim=2).unflatten(1, (task.n_way, -1)).mean(dim=2)
-        return sample(
-            self.relation[-1](hidden), 0.1, self.training
-        )  # the last layer is linear, so it follows the means
+        # The last layer is linear, so it can follow the means.
+        return sample(self.relation[-1](hidden), 0.1, self.training)
 
     def class_weights(self, task: Task, latents: Tensor) -> Tensor:
         """(episodes, way, dim), after steps on the latents and then on the weights themselves."""

@@ -29,9 +29,8 @@ class WithPuzzle(ProtoNet):
     def forward(self, batch: EpisodeBatch) -> tuple[Tensor, Tensor]:
         if batch.kind == "cached":
             return super().forward(batch)
-        puzzle_loss = F.cross_entropy(
-            *self.puzzle(batch.flat)
-        )  # first, so that whole images update the statistics last
+        # The puzzle comes first, so that whole images update the statistics last.
+        puzzle_loss = F.cross_entropy(*self.puzzle(batch.flat))
         loss, vectors = super().forward(batch)
         return (loss + puzzle_loss) / 2, vectors
 

@@ -56,7 +56,7 @@ def advise(study: Study, images: OwnImages, similarity: Coordinate, difficulty: 
     scheme = ", ".join(filter(None, [SCHEME_TITLES[best["scheme"]], METHOD_TITLES.get(best["method"], "")]))
     where = (
         f"Of the paper's targets, your images are nearest to {dataset_title(target)}. Between the two pure schemes "
-        f"there, the paper finds: {winner}. Its best with ImageNet and ResNet18 is {scheme}, so its findings favour that."
+        f"there, the paper finds: {winner}. Its findings favour {scheme}, its best there with ImageNet and ResNet18."
     )
     if best["scheme"] == "sl":
         return Text(where, "That needs no training: the weights are public.")
@@ -64,33 +64,28 @@ def advise(study: Study, images: OwnImages, similarity: Coordinate, difficulty: 
         return Text(where, "That needs unlabelled images. Without any, the choice is SL, whose weights are public.")
     config = PretrainConfig(scheme=best["scheme"].rpartition("->")[2], method=best["method"])
     n_source = 10**6 if config.uses_source else 0
-    passes = (
-        Recipe.epochs
-        * config.passes_per_step(n_source, len(images.pool))
-        * max(1, len(images.pool) // config.recipe.batch_size)
-    )
+    n_steps = Recipe.epochs * max(1, len(images.pool) // config.recipe.batch_size)
+    passes = n_steps * config.passes_per_step(n_source, len(images.pool))
     cost = tqdm.format_interval(passes * seconds_per_pass(study, PAPER_SIZE))
     source = " It also needs the images of ImageNet." * config.uses_source
     return Text(
         where,
-        f"At the paper's {Recipe.epochs:,} epochs over your {len(images.pool):,} unlabelled images, it would take about "
-        f"{cost} (hours:minutes:seconds) on this machine ({study.workshop.hardware}).{source}",
+        f"At the paper's {Recipe.epochs:,} epochs over your {len(images.pool):,} unlabelled images, it would take "
+        f"about {cost} (hours:minutes:seconds) on this machine ({study.workshop.hardware}).{source}",
     )
 
 
 def candidates_table(study: Study, images: OwnImages, classifier: FewShotClassifier) -> Table:
     """Our recipe, and whichever of the paper's schemes fit the parameter `minutes`, all on the same folds."""
     labelled, placement, left = classifier.labelled_, study.workshop.placement, 60 * study.parameters.minutes
-    pool, labels = (
-        images.pool.subset(classifier.screening_.pool),
-        torch.tensor(labelled.labels.tolist()).unique(return_inverse=True)[1],
-    )
+    pool = images.pool.subset(classifier.screening_.pool)
+    _, labels = torch.tensor(labelled.labels.tolist()).unique(return_inverse=True)
 
     def probed(image_size: int, epochs: int = 0) -> Estimate:
         backbone = load_backbone("resnet18", pretrained=True)
         if epochs:
-            settings = {"epochs": epochs, "image_size": image_size, "learning_rate": 0.01, "milestones": (0.8,)}
-            backbone = pretrain("ssl", backbone=backbone, target=pool, **settings, **placement)
+            short = placement | {"epochs": epochs, "learning_rate": 0.01, "milestones": (0.8,)}
+            backbone = pretrain("ssl", backbone=backbone, target=pool, image_size=image_size, **short)
         features = embed(backbone, labelled, image_size, **placement)
         return Estimate.from_scores(held_out_scores(linear_probe, features, labels), labels)
 

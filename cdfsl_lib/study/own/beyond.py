@@ -48,10 +48,8 @@ def mean_differences(first: pd.DataFrame, second: pd.DataFrame, caption: str) ->
     """Paired differences, averaged over the targets, with the least of them."""
     rows: dict[str, dict[str, str]] = {}
     for (model, n_shot), pairs in paired(first, second).groupby(["model", "n_shot"], sort=False):
-        mean, worst = (
-            Score(np.mean([each.per_episode for each in pairs["score"]], axis=0)),
-            pairs.loc[pairs["difference"].idxmin()],
-        )
+        mean = Score(np.mean([each.per_episode for each in pairs["score"]], axis=0))
+        worst = pairs.loc[pairs["difference"].idxmin()]
         rows.setdefault(str(model), {}).update(
             {
                 f"{n_shot}-shot": f"{mean.mean:+.2f} ± {mean.ci95:.2f}",

@@ -61,9 +61,9 @@ def _sample(study: Study) -> OwnImages:
     )
 
 
-def fit(study: Study, images: OwnImages, **recipe: object) -> FewShotClassifier:
+def fit(study: Study, images: OwnImages) -> FewShotClassifier:
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # the notebook shows what they say
-        return FewShotClassifier(**study.workshop.placement, **recipe).fit(images.labelled, unlabeled=images.pool)
+        return FewShotClassifier(**study.workshop.placement).fit(images.labelled, unlabeled=images.pool)
 
 
 def reading_table(images: OwnImages, classifier: FewShotClassifier) -> Table:

@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,6 @@ import pandas as pd
 import torch
 
 import cdfsl_lib
-from cdfsl_lib import store
 from cdfsl_lib.errors import unknown
 from cdfsl_lib.models.backbones import check_backbone_name
 from cdfsl_lib.study.display import Table, Text

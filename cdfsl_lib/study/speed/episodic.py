@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -38,10 +39,8 @@ def usual_model(stage: EpisodicStage, images: cd.ImageSet, device: torch.device)
 
 def usual_training(stage: EpisodicStage, images: cd.ImageSet, device: torch.device, n_steps: int) -> None:
     options, model = stage.options, usual_model(stage, images, device)
-    optimizer, members = (
-        build_optimizer(model, fused=None),
-        usable_classes(images.labels, options.n_way, PROBE_SHOT, options.n_query)[0],
-    )
+    optimizer = build_optimizer(model, fused=None)
+    members, _ = usable_classes(images.labels, options.n_way, PROBE_SHOT, options.n_query)
     drawn = draw_images(members, (n_steps * options.episodes_per_step, options.n_way, PROBE_SHOT + options.n_query), 0)
     files = usual.Files(
         images.paths, [usual.torchvision_transform(options.augmentation, options.image_size)] * options.n_views
@@ -74,7 +73,7 @@ def usual_accuracies(model: EpisodicMethod, images: cd.ImageSet, episodes: cd.Ep
 class Bench:
     def __init__(self, parameters: Parameters) -> None:
         self.parameters, self.device = parameters, choose_hardware(parameters.device).device
-        self.placement = {"device": parameters.device, "precision": parameters.precision}
+        self.placement: dict[str, Any] = {"device": parameters.device, "precision": parameters.precision}
         self.images = cd.load_dataset(parameters.target, partial=parameters.partial)
         labels = np.asarray(self.images.labels)
         self.source = self.images.subset(

@@ -56,10 +56,8 @@ def training(ours: bool, parameters: Parameters) -> Iterator[Timing]:
         if place == 0 and choose_hardware(parameters.device, parameters.precision).precision != torch.float32:
             precisions[f"{name} in fp32"] = "fp32"
         for job, precision in precisions.items():
-            yield (
-                job,
-                step_seconds(partial(our_training, config, precision), OUR_STEPS_PER_USUAL_STEP * n_timed, device),
-            )
+            train = partial(our_training, config, precision)
+            yield job, step_seconds(train, OUR_STEPS_PER_USUAL_STEP * n_timed, device)
 
 
 def evaluation(ours: bool, parameters: Parameters) -> Iterator[Timing]:

@@ -44,7 +44,8 @@ def agreement(study: Study, results: pd.DataFrame) -> dict[str, dict[str, Any]]:
 
     def compute(experiment: Experiment) -> dict[str, Any]:
         model, indices = workshop.trained(workshop.model(experiment)), workshop.episodes(experiment).support[:N_TASKS]
-        contexts, cosines = [], []
+        contexts: list[Any] = []
+        cosines = []
         for seed in range(2):
             view = view_of(workshop.labeled(experiment), indices, model.options.image_size, seed)
             with torch.random.fork_rng(devices=[]):
@@ -65,7 +66,8 @@ def agreement(study: Study, results: pd.DataFrame) -> dict[str, dict[str, Any]]:
 
 def embedding_maps(study: Study, results: pd.DataFrame) -> dict[str, dict[str, Any]]:
     """Figure 5. For each model, t-SNE of one episode's queries on each target, and of all those episodes together."""
-    workshop, maps = study.workshop, {}
+    workshop = study.workshop
+    maps: dict[str, dict[str, Any]] = {}
 
     def queries(experiment: Experiment) -> Tensor:
         model, episodes = workshop.trained(workshop.model(experiment)), workshop.episodes(experiment)

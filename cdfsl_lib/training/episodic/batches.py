@@ -1,5 +1,6 @@
 """Episodes as a pure function of the seed and the step, and how many steps of which kind a run takes."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from statistics import mean
@@ -72,7 +73,7 @@ class EpisodeBatches:
         random, n_shot = np.random.default_rng([options.seed, step]), options.n_shots[step % len(options.n_shots)]
         shape = options.episodes_per_step, options.n_way, n_shot + options.n_query
         if kind == "plain":
-            indices = random.choice(len(self.labels), shape, replace=np.prod(shape) > len(self.labels))
+            indices = random.choice(len(self.labels), shape, replace=math.prod(shape) > len(self.labels))
         else:
             indices = draw_images(self.members, shape, int(random.integers(2**32 - 1)))
         n_views = course.method.plain_views if kind == "plain" else options.n_views
