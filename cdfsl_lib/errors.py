@@ -17,6 +17,10 @@ class TrainingError(RuntimeError):
     """Training cannot go on, for example because the loss is not finite."""
 
 
+class RunError(RuntimeError):
+    """A notebook or a job failed. The message says which."""
+
+
 def unknown(kind: str, name: object, valid: Iterable[str]) -> InputError:
     """The error for a name that is not among `valid`, with the nearest one that is."""
     choices = sorted(valid)

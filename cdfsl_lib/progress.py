@@ -16,7 +16,9 @@ SECONDS_BETWEEN_LINES = 15
 
 def report(line: str) -> None:
     """Tell whoever is waiting. Under the runner this reaches the terminal and stays out of the notebook."""
-    if log := os.environ.get(LOG_VARIABLE):
+    if (log := os.environ.get(LOG_VARIABLE)) == "-":
+        print(line, flush=True)
+    elif log:
         with Path(log).open("a", encoding="utf-8") as file:
             print(line, file=file)
 

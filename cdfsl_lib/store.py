@@ -2,9 +2,10 @@
 
 import hashlib
 import json
+import os
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,16 @@ from cdfsl_lib.locations import cache_root, shown
 FORMAT_VERSION = 1
 
 # Raise a number when the algorithm behind that kind of entry changes, and those of the kinds made from it.
-RECIPE_VERSIONS = {"pixels": 1, "backbones": 1, "models": 1, "features": 1, "scores": 1, "summaries": 1, "timings": 1}
+RECIPE_VERSIONS = {
+    "listings": 1,
+    "pixels": 1,
+    "backbones": 1,
+    "models": 1,
+    "features": 1,
+    "scores": 1,
+    "summaries": 1,
+    "timings": 1,
+}
 
 
 @dataclass
@@ -37,15 +47,31 @@ def fingerprint(*parts: object) -> str:
 
 
 @contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Make the folder of `path`, and explain a failure to write there."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except (OSError, safetensors.SafetensorError) as error:
+        raise InputError(
+            f"{shown(path)} could not be written ({getattr(error, 'strerror', None) or error}). Choose a writable "
+            "place, or free some space, for example with `cdfsl cache --prune`. What was stored before is unharmed."
+        ) from error
+
+
+@contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` once the block has finished, so no reader sees half a file."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex}.part")
     try:
-        yield scratch
-        scratch.replace(path)
+        with writing(path):
+            yield scratch
+            with scratch.open("r+b") as file:
+                os.fsync(file.fileno())  # or a crash of the machine could leave the name without its content
+            scratch.replace(path)
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink()
 
 
 def write(path: Path, kind: str, record: Record) -> None:
@@ -80,9 +106,12 @@ class Entry:
         self.key = fingerprint(kind, RECIPE_VERSIONS[kind], *determinants)
         self.path = (folder or cache_root()) / kind / f"{self.key}.safetensors"
 
-    def lock(self) -> FileLock:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        return FileLock(self.path.with_suffix(".lock"))
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        with writing(self.path):
+            held = FileLock(self.path.with_suffix(".lock")).acquire()
+        with held:
+            yield
 
     def load(self) -> Record | None:
         """The stored record, or None if it is absent or damaged."""

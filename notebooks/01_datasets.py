@@ -18,7 +18,7 @@
 # A **source** is a large labelled set to pre-train on. A **target** is the set on which few-shot accuracy is measured.
 
 # %% tags=["parameters"]
-sources = {"demo_photos": "resnet10"}  # each source, with the backbone that goes with it
+sources = {"demo_photos": "resnet10_half"}  # each source, with the backbone that goes with it
 targets = ["demo_digits", "demo_textures", "demo_scenes", "demo_objects"]
 same_domain = {}  # for a source, a target made of its held-out classes
 augmentations = ["base", "strong"]

@@ -17,7 +17,7 @@
 # From an empty cache on two cores it takes about a minute with the `demo` profile and half an hour with `laptop`.
 
 # %% tags=["parameters"]
-sources = {"demo_photos": "resnet10"}  # each source, with the backbone that goes with it
+sources = {"demo_photos": "resnet10_half"}  # each source, with the backbone that goes with it
 targets = ["demo_digits", "demo_textures", "demo_scenes", "demo_objects"]
 focus_targets = []  # for the comparisons that cost a run for each variant; if empty, the first target
 methods = ["simclr"]  # self-supervised methods for all targets

@@ -18,7 +18,7 @@
 # After notebook `02` it takes about half a minute with the `demo` profile and ten minutes with `laptop`.
 
 # %% tags=["parameters"]
-sources = {"demo_photos": "resnet10"}  # each source, with the backbone that goes with it
+sources = {"demo_photos": "resnet10_half"}  # each source, with the backbone that goes with it
 targets = ["demo_digits", "demo_textures", "demo_scenes", "demo_objects"]  # to measure
 focus_targets = []  # to train SSL on as well; if empty, all of them
 methods = ["simclr"]

@@ -17,7 +17,7 @@
 # After notebook `02` it takes about a minute with the `demo` profile and twenty minutes with `laptop`.
 
 # %% tags=["parameters"]
-sources = {"demo_photos": "resnet10"}  # each source, with the backbone that goes with it
+sources = {"demo_photos": "resnet10_half"}  # each source, with the backbone that goes with it
 targets = ["demo_digits", "demo_scenes"]
 focus_targets = []  # for the distillation methods; if empty, the first target
 methods = ["simclr"]

@@ -20,11 +20,11 @@
 # The `laptop` profile gives this notebook a smaller budget than `02` and `04`, so compare rows within it only.
 
 # %% tags=["parameters"]
-sources = {"demo_photos": "resnet10"}  # each source, with the backbone that goes with it
+sources = {"demo_photos": "resnet10_half"}  # each source, with the backbone that goes with it
 targets = ["demo_digits"]
 methods = ["simclr"]
 gammas = [0.125, 0.875]
-gamma_sources = {"demo_photos": "resnet10"}  # for the sweep over gammas
+gamma_sources = {"demo_photos": "resnet10_half"}  # for the sweep over gammas
 source_batch_sizes = [256]  # to compare with the usual batch
 source_batch_targets = ["demo_digits"]
 schedules = ["extended", "repeated"]

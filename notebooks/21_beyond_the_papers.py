@@ -15,7 +15,7 @@
 #
 # Oh et al. reach their best results after 1,000 epochs on a GPU. This notebook scores our own recipe, the one inside
 # `FewShotClassifier`, under their protocol: the same unlabelled 20%, the same episodes, and each query on its own.
-# It takes about half a minute with the `demo` profile and twenty minutes with `laptop`, and downloads 470 MB of weights.
+# It takes about half a minute with the `demo` profile and up to an hour with `laptop`, and downloads 470 MB.
 #
 # 1. **Look.** Three frozen public backbones each give a last layer, which knows objects, and a middle one, which knows
 #    textures.
@@ -43,7 +43,7 @@ n_shots = [1, 5]
 n_query = 15
 fewer_queries = {}  # for targets whose classes are too small for n_query
 n_episodes = 100
-public_image_size = 224
+public_image_size = 64  # for the paper's probe, which is at 224 px in the other profiles
 partial = False  # accept incomplete copies of datasets, and mark their results
 remeasure = False  # time this machine again
 device = "auto"
@@ -114,7 +114,7 @@ study.save(beyond.cost_figure(study, everything[everything["target"].isin(target
 # how much to newer backbones, shows in the row for ResNet18 alone.
 #
 # One caution: public backbones have seen a great many pictures. DINOv2's training set was gathered to resemble
-# well-known benchmarks, CUB and Flowers among them, so on such sets the classes are not new to it.
+# ImageNet-22k and several fine-grained benchmarks, so birds and flowers are hardly a new domain for it.
 
 # %%
 study.save_results()  # to results.csv

@@ -25,14 +25,16 @@
 target = "demo_digits"
 backbone = "resnet10"
 pretrained = False
-image_size = 64
-batch_size = 64
+image_size = 48
+batch_size = 32
 timed_methods = ["ssl/simclr"]  # also "sl", "ssl/moco", "msl/byol", "msl+/startup" and so on
-timed_steps = 3  # of the usual recipe; ours runs four times as many
-timed_episodes = 3  # of the usual recipe from files, at each shot; ten times as many probes
-episodic_size = 32  # pixels a side for T3S against the usual loop
+small_sizes = []  # further image sizes for the first of them, such as [64, 84]
+timed_steps = 1  # of the usual recipe; ours runs four times as many
+timed_episodes = 1  # of the usual recipe from files, at each shot; ten times as many probes
+episodic_size = 24  # pixels a side for T3S against the usual loop
 competitors = ["protonet"]
 competitor_size = 24
+episodic_backbone = "resnet10_half"  # for the competitors
 episodic = {"all": {"n_query": 3, "episodes_per_step": 2}}  # as in notebook 11
 n_way = 5
 n_shots = [1, 5]
@@ -50,6 +52,10 @@ from cdfsl_lib.study.session import Study
 study = Study("30_speed", globals())  # checks the parameters
 speed.plan(study)
 
+# %%
+timings = speed.measure(study)
+study.save(speed.speed_figure(study, speed.compare(timings, "training", "evaluation", "t3s")), "speed_ups")
+
 # %% [markdown]
 # ## Pre-training
 #
@@ -60,10 +66,12 @@ speed.plan(study)
 #
 # Ours decodes each file once, augments a batch at a time, lays the maps out channels-last, computes in bf16 where
 # the hardware has it, and has the allocator reuse its memory. A row "in fp32" shows what is left without bf16.
+#
+# **Of the peak** sets the backbone's arithmetic against this machine's speed on one large matrix product, in the same
+# precision. Near 100%, only another precision or other hardware can make the step faster.
 
 # %% tags=["headline"]
-training = speed.compare(study, "training")
-study.save(speed.speed_table(study, training, "One step of pre-training"), "training")
+study.save(speed.speed_table(study, speed.compare(timings, "training"), "One step of pre-training"), "training")
 
 # %% [markdown]
 # ## Evaluation
@@ -76,8 +84,7 @@ study.save(speed.speed_table(study, training, "One step of pre-training"), "trai
 # The usual side is **scaled up** from a few episodes, each of which costs the same.
 
 # %% tags=["headline"]
-evaluation = speed.compare(study, "evaluation")
-study.save(speed.speed_table(study, evaluation, "Evaluation"), "evaluation")
+study.save(speed.speed_table(study, speed.compare(timings, "evaluation"), "Evaluation"), "evaluation")
 
 # %% [markdown]
 # ## T3S
@@ -87,7 +94,7 @@ study.save(speed.speed_table(study, evaluation, "Evaluation"), "evaluation")
 # and both views of a step as one batch, and in a test passes each image through the trunk once.
 
 # %% tags=["headline"]
-study.save(speed.speed_table(study, speed.compare(study, "t3s"), "T3S"), "t3s")
+study.save(speed.speed_table(study, speed.compare(timings, "t3s"), "T3S"), "t3s")
 
 # %% [markdown]
 # ## Every episodic method
@@ -97,7 +104,7 @@ study.save(speed.speed_table(study, speed.compare(study, "t3s"), "T3S"), "t3s")
 # TADAM a stage of the backbone, MatchingNet an LSTM step for each support image, and the GNNs a graph for each query.
 
 # %%
-study.save(speed.competitors_table(study), "competitors")
+study.save(speed.competitors_table(study, timings), "competitors")
 
 # %% [markdown]
 # ## Does bf16 change the answer?
@@ -112,7 +119,7 @@ study.save(speed.precision_table(study), "precision")
 speed.time_similarity(study, n_source=1000, n_target=200)
 
 # %% [markdown]
-# ## What this shows
+# ## What we learned
 #
 # These are single measurements on one machine, so expect a tenth either way. The gain in evaluation grows with the
 # number of episodes and falls with the size of the dataset, since ours embeds every image of it.

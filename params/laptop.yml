@@ -101,6 +101,7 @@ competitors: [baseline, baseline++, matchingnet, maml, protonet, relationnet, gn
   target: eurosat
 
 21_beyond_the_papers:
+  public_image_size: 224
   targets: [eurosat, isic, crop_disease, cub, miniplaces, flowers]
 
 30_speed:
@@ -108,8 +109,9 @@ competitors: [baseline, baseline++, matchingnet, maml, protonet, relationnet, gn
   backbone: resnet18
   pretrained: true
   image_size: 224
-  timed_methods: [ssl/simclr, sl, ssl/moco, ssl/byol, ssl/simsiam, msl/simclr, msl+/startup, msl+/dynamic_distillation]
+  timed_methods: [ssl/simclr]
+  small_sizes: [64, 84]
   timed_steps: 2
-  timed_episodes: 8
+  timed_episodes: 4
   episodic_size: 84
   competitor_size: 64

@@ -9,6 +9,9 @@ augmentations: [base, strong]
 many_shots: [20, 50]
 n_episodes: 600
 
+executor: local  # a worker for each GPU of this machine. For a cluster, see docs/clusters.md
+slurm: {gpus_per_node: 1, cpus_per_task: 8, mem: 48G}
+
 # With these three empty, each method follows its own recipe: 1,000 epochs in batches of 64 for most.
 epochs: null
 budget: null
@@ -51,6 +54,7 @@ overrides:
 # Yuan et al. 2022. With `trunk` and `episodic` empty, the trunk and each method follow their own recipes.
 source: mini_imagenet
 validation: mini_imagenet_val
+backbone: resnet10
 trunk: {}
 episodic: {}
 competitors: [baseline, baseline++, matchingnet, maml, protonet, relationnet, gnn, lft_gnn, metaoptnet, leo, lgm, tadam,
@@ -81,6 +85,7 @@ competitors: [baseline, baseline++, matchingnet, maml, protonet, relationnet, gn
   target: eurosat
 
 21_beyond_the_papers:
+  public_image_size: 224
   targets: [eurosat, crop_disease, isic, chestx, places, plantae, cars, cub]
 
 30_speed:
@@ -90,6 +95,8 @@ competitors: [baseline, baseline++, matchingnet, maml, protonet, relationnet, gn
   timed_methods: [ssl/simclr, sl, ssl/moco, ssl/byol, ssl/simsiam, msl/simclr, msl+/startup, msl+/dynamic_distillation]
   timed_steps: 50
   timed_episodes: 20
+  small_sizes: [64, 84]
+  episodic_backbone: resnet10
   episodic_size: 224
   competitor_size: 224
   episodic: {all: {episodes_per_step: 4}}

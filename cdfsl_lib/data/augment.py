@@ -3,7 +3,9 @@
 Inside this module a batch is (images, height, 3, width), as `resample` returns it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +15,7 @@ from torch import Tensor
 
 from cdfsl_lib.data.pixels import PixelBatch
 from cdfsl_lib.data.resample import resample, resize
+from cdfsl_lib.data.transfer import upload
 
 BRIGHTNESS, CONTRAST, SATURATION, HUE = range(4)
 BLUR_RADIUS = 2  # a 5×5 kernel
@@ -49,7 +52,7 @@ def augment(pixels: PixelBatch, name: str, size: int, random: np.random.Generato
         return resize(pixels, size)
     n, device = len(pixels.sizes), pixels.values.device
     boxes = random_boxes(pixels.original_sizes, policy.min_area, random)
-    flip = torch.from_numpy(random.random(n) < 0.5).to(device)
+    flip = upload(random.random(n) < 0.5, device)
     order, factors = random_jitter(n, policy, random)
     gray = random.random(n) < policy.grayscale
     sigmas = np.where(random.random(n) < policy.blur, random.uniform(0.1, 2.0, n), 0)
@@ -63,12 +66,17 @@ def augment(pixels: PixelBatch, name: str, size: int, random: np.random.Generato
         if degrees is not None:
             images = rotate(images, degrees[part])
         images = jitter(images, order[part], factors[part])
-        if len(chosen := np.flatnonzero(gray[part])):
-            images[chosen] = luminance(images[chosen])
-        if len(chosen := np.flatnonzero(sigmas[part])):
-            images[chosen] = blur(images[chosen], sigmas[part][chosen])
+        change_some(images, gray[part], lambda chosen, _: luminance(chosen))
+        change_some(images, sigmas[part], blur)
         views[part] = images
     return views.transpose(1, 2)
+
+
+def change_some(images: Tensor, amounts: NDArray[Any], change: Callable[[Tensor, NDArray[Any]], Tensor]) -> None:
+    """In place, for the images whose amount is not zero."""
+    if len(chosen := np.flatnonzero(amounts)):
+        indices = upload(chosen, images.device)
+        images[indices] = change(images[indices], amounts[chosen])
 
 
 def random_boxes(sizes: NDArray[np.int64], min_area: float, random: np.random.Generator) -> NDArray[np.float64]:
@@ -101,7 +109,7 @@ def random_jitter(
 def rotate(images: Tensor, degrees: NDArray[np.float64]) -> Tensor:
     """Anticlockwise about the centre. The corners are filled by reflection, so that they do not betray the angle."""
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
-    turns = torch.from_numpy(np.stack([cos, -sin, sin, cos], axis=1)).float().to(images.device).view(-1, 2, 2)
+    turns = upload(np.stack([cos, -sin, sin, cos], axis=1), images.device, torch.float32).view(-1, 2, 2)
     n, size = images.shape[:2]
     axis = (2 * torch.arange(size, device=images.device) + 1) / size - 1
     grid = (torch.cartesian_prod(axis, axis).flip(1) @ turns.mT).view(n, size, size, 2)
@@ -118,12 +126,11 @@ def jitter(images: Tensor, order: NDArray[np.int64], factors: NDArray[np.float64
     for operation, factor in zip(order.T, factors.T, strict=True):
         kept = np.where(operation == HUE, 1, factor)
         shares = np.stack([kept, (1 - kept) * (operation == CONTRAST), (1 - kept) * (operation == SATURATION)])
-        own, of_mean, of_gray = torch.from_numpy(shares).float().to(images.device).view(3, -1, 1, 1, 1)
+        own, of_mean, of_gray = upload(shares, images.device, torch.float32).view(3, -1, 1, 1, 1)
         gray = luminance(images)
         other = torch.addcmul(of_mean * gray.mean(dim=(1, 2, 3), keepdim=True), gray, of_gray)
         torch.addcmul(other, images, own, out=images).clamp_(0, 1)
-        if len(chosen := np.flatnonzero((operation == HUE) & (factor != 1))):
-            images[chosen] = shift_hue(images[chosen], factor[chosen] - 1)
+        change_some(images, (operation == HUE) * (factor - 1), shift_hue)
     return images
 
 
@@ -135,7 +142,7 @@ def shift_hue(images: Tensor, turns: NDArray[np.float64]) -> Tensor:
     sector = torch.where(value == green, blue - red + 2 * chroma, red - green + 4 * chroma)
     hue = torch.where(value == red, green - blue, sector) / chroma.clamp(min=1e-8)  # in sixths of the circle
     # Each channel is full within one sixth of its own hue (0, 2 or 4) and empty beyond two.
-    offsets = torch.from_numpy(6 * turns[:, None] - [0, 2, 4]).float().to(images.device)
+    offsets = upload(6 * turns[:, None] - [0, 2, 4], images.device, torch.float32)
     away = hue + offsets[:, None, :, None]
     away.sub_((away / 6).round_(), alpha=6).abs_()
     return torch.addcmul(value, chroma, away.sub_(1).clamp_(0, 1), value=-1)
@@ -144,7 +151,7 @@ def shift_hue(images: Tensor, turns: NDArray[np.float64]) -> Tensor:
 def blur(images: Tensor, sigmas: NDArray[np.float64]) -> Tensor:
     """A separable Gaussian with reflected edges."""
     kernels = np.exp(-0.5 * (np.arange(-BLUR_RADIUS, BLUR_RADIUS + 1)[:, None] / sigmas) ** 2)
-    taps = torch.from_numpy(kernels / kernels.sum(axis=0)).float().to(images.device)[..., None, None, None]
+    taps = upload(kernels / kernels.sum(axis=0), images.device, torch.float32)[..., None, None, None]
     for axis in (1, 3):
         size = images.shape[axis]
         before = images.narrow(axis, 1, BLUR_RADIUS).flip(axis)

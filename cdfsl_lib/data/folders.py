@@ -1,6 +1,5 @@
 """Finding images on disk, and reading a folder of class folders."""
 
-import os
 import re
 import warnings
 from collections import Counter
@@ -8,6 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from cdfsl_lib.data.listing import Listing, some
+from cdfsl_lib.data.walk import SYSTEM_FOLDERS, walk
 from cdfsl_lib.errors import InputError
 from cdfsl_lib.locations import shown
 
@@ -15,7 +15,6 @@ IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp"),
     *(".gif", ".heic", ".heif", ".avif", ".ppm", ".pgm"),
 )
-_SYSTEM_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 _SPLIT_WORD = re.compile(
     r"(?<![a-z])(train(ing)?|test(ing)?|val(id(ation)?)?|dev|unlabell?ed|labell?ed)(?=sets?|[^a-z]|$)"
 )
@@ -30,33 +29,16 @@ def list_files(folder: Path, suffixes: tuple[str, ...] = IMAGE_SUFFIXES) -> list
 
     Hidden and system files are skipped. Links are followed, except those that lead back up the tree.
     """
-    found: list[str] = []
-
-    def visit(real: Path, prefix: str, above: tuple[Path, ...]) -> None:
-        with os.scandir(real) as entries:
-            for entry in entries:
-                name = entry.name
-                if name.startswith(".") or name in _SYSTEM_FOLDERS:
-                    continue
-                if name.lower().endswith(suffixes) and entry.is_file():
-                    found.append(prefix + name)
-                elif os.path.isdir(entry):  # noqa: PTH112 (entry.is_dir raises on a link to itself)
-                    target = Path(entry).resolve()
-                    if not any(parent.is_relative_to(target) for parent in (*above, real)):
-                        visit(target, f"{prefix}{name}/", (*above, real))
-
     try:
-        if folder.is_dir():
-            visit(folder.resolve(), "", ())
+        return walk(folder.resolve(), suffixes) if folder.is_dir() else []
     except OSError as error:
         raise InputError(f"Cannot list {shown(folder)}: {error}. Fix or remove that entry.") from None
-    return sorted(found)
 
 
 def subfolders(folder: Path) -> list[str]:
     """The sorted names of the visible folders directly in `folder`."""
     names = (path.name for path in folder.iterdir() if path.is_dir())
-    return sorted(name for name in names if not name.startswith(".") and name not in _SYSTEM_FOLDERS)
+    return sorted(name for name in names if not name.startswith(".") and name not in SYSTEM_FOLDERS)
 
 
 def by_class_folder(root: Path, files: Collection[str]) -> Listing:

@@ -1,6 +1,7 @@
 """A labelled set of image files, and Oh's split of it."""
 
 import hashlib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -67,12 +68,13 @@ class ImageSet:
     def identity(self) -> str:
         """A hash that changes when a file is added, removed, edited or relabelled."""
         digest = hashlib.sha256(self.labels.tobytes())
-        for file, path in zip(self.files, self.paths, strict=True):
-            status = path.stat()
+        root = os.fspath(self.root)
+        for file in self.files:
+            status = os.stat(os.path.join(root, file))  # noqa: PTH116, PTH118 (a million Paths take ten seconds)
             digest.update(f"{file!a} {status.st_size} {status.st_mtime_ns}\n".encode())
         # Archives often give every file one date, and uncompressed images share a size, so read a few as well.
-        for path in self.paths[:: len(self) // FILES_SAMPLED + 1]:
-            digest.update(path.read_bytes())
+        for file in self.files[:: len(self) // FILES_SAMPLED + 1]:
+            digest.update((self.root / file).read_bytes())
         return digest.hexdigest()[:24]
 
     def subset(self, indices: ArrayLike) -> Self:

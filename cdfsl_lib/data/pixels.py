@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -16,11 +16,13 @@ from torch import Tensor
 from cdfsl_lib import store
 from cdfsl_lib.data.decode import decode
 from cdfsl_lib.data.images import ImageSet
+from cdfsl_lib.data.transfer import upload
 from cdfsl_lib.errors import InputError
 from cdfsl_lib.progress import track
 
 MAX_CACHED_BYTES = 32 * 2**30
 FILES_PER_ROUND = 256
+SHARE_OF_FREE_GPU_MEMORY = 0.25  # the rest is for training
 
 Decoded = tuple[NDArray[np.uint8], tuple[int, int]]  # (height, 3, width) values, and the size of the original
 
@@ -33,7 +35,11 @@ class PixelBatch(NamedTuple):
     original_sizes: NDArray[np.int64]  # (images, 2): height and width in the file
 
     def to(self, device: torch.device) -> "PixelBatch":
-        return self._replace(values=self.values.to(device, non_blocking=True))
+        return self._replace(values=upload(self.values, device))
+
+
+def room_on(device: torch.device) -> float:
+    return SHARE_OF_FREE_GPU_MEMORY * torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 0
 
 
 class Pixels:
@@ -53,6 +59,7 @@ class Pixels:
                 if index:
                     store.write(entry.path, entry.kind, index)
         self.streams = index is None
+        self._resident: Tensor | None = None
         if index:
             self._sizes, self._originals = index.tensors["sizes"].numpy(), index.tensors["originals"].numpy()
             self._offsets = np.concatenate([[0], np.cumsum(3 * self._sizes.prod(axis=1))])
@@ -62,8 +69,11 @@ class Pixels:
 
     def __getitem__(self, indices: ArrayLike) -> PixelBatch:
         chosen = np.asarray(indices).tolist()
+        if self._resident is not None:
+            on_device = self._resident[upload(chosen, self._resident.device)]
+            return PixelBatch(on_device, self._sizes[chosen], self._originals[chosen])
         if self.streams:
-            decoded = list(self._decode([self.images.paths[index] for index in chosen]))
+            decoded = list(self._decode([self.images.files[index] for index in chosen]))
         else:
             # Read, not mapped: the pages of a mapped file would all come to count as this process's memory.
             with self._file.open("rb", buffering=0) as file:
@@ -74,6 +84,19 @@ class Pixels:
         for canvas, (values, _) in zip(padded, decoded, strict=True):
             canvas[: values.shape[0], :, : values.shape[2]] = values
         return PixelBatch(torch.from_numpy(padded), sizes, np.array([original for _, original in decoded]))
+
+    def keep_on(self, device: torch.device) -> Self:
+        """Hold all images on a GPU, if they leave it room to train."""
+        if self.streams or not (room := room_on(device)):
+            return self
+        height, width = self._sizes.max(axis=0).tolist()
+        if len(self) * height * 3 * width <= room:
+            resident = torch.zeros(len(self), height, 3, width, dtype=torch.uint8, device=device)
+            for start in range(0, len(self), FILES_PER_ROUND):
+                values = self[range(start, min(start + FILES_PER_ROUND, len(self)))].values
+                resident[start : start + len(values), : values.shape[1], :, : values.shape[3]] = values
+            self._resident = resident
+        return self
 
     def digests(self) -> list[bytes]:
         """A hash of each image's pixels, which copies share whatever their names and formats."""
@@ -97,12 +120,12 @@ class Pixels:
         room = min(MAX_CACHED_BYTES, shutil.disk_usage(self._file.parent).free // 2)
         if len(self) * 3 * self.max_side**2 <= room:
             return True
-        sample = self.images.paths[:: max(1, len(self) // 64)]
+        sample = self.images.files[:: max(1, len(self) // 64)]
         return len(self) * float(np.mean([values.size for values, _ in self._decode(sample)])) <= room
 
     def _write(self) -> store.Record:
         sizes, originals = [], []
-        decoded = track(self._decode(self.images.paths), f"Decoding {self.images.name}", len(self), unit="image")
+        decoded = track(self._decode(self.images.files), f"Decoding {self.images.name}", len(self), unit="image")
         with store.atomic(self._file) as scratch, scratch.open("wb") as file:
             for values, original in decoded:
                 file.write(values.data)
@@ -110,15 +133,15 @@ class Pixels:
                 originals.append(original)
         return store.Record({"sizes": torch.tensor(sizes), "originals": torch.tensor(originals)})
 
-    def _decode(self, paths: Sequence[Path]) -> Iterator[Decoded]:
+    def _decode(self, files: Sequence[str]) -> Iterator[Decoded]:
         """Decode on all cores, in order. Bad files are reported together, at the end."""
         problems: list[str] = []
 
-        def decode_share(share: Sequence[Path]) -> list[Decoded]:
+        def decode_share(share: Sequence[str]) -> list[Decoded]:
             decoded = []
-            for path in share:
+            for file in share:
                 try:
-                    values, original = decode(path, self.max_side)
+                    values, original = decode(self.images.root / file, self.max_side)
                     decoded.append((np.ascontiguousarray(values.transpose(0, 2, 1)), original))
                 except InputError as error:
                     problems.append(str(error))
@@ -126,8 +149,8 @@ class Pixels:
 
         n_threads = torch.get_num_threads()
         with ThreadPoolExecutor(n_threads) as pool:
-            for start in range(0, len(paths), FILES_PER_ROUND):
-                some = paths[start : start + FILES_PER_ROUND]
+            for start in range(0, len(files), FILES_PER_ROUND):
+                some = files[start : start + FILES_PER_ROUND]
                 step = -(-len(some) // n_threads)
                 shares = [some[first : first + step] for first in range(0, len(some), step)]
                 yield from chain.from_iterable(pool.map(decode_share, shares))

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from cdfsl_lib.data.pixels import PixelBatch
+from cdfsl_lib.data.transfer import upload
 
 
 def bilinear_matrices(start: Tensor, length: Tensor, n_in: int, n_out: int) -> Tensor:
@@ -25,7 +26,7 @@ def resample(pixels: PixelBatch, boxes: NDArray[np.number], size: int, flip: Ten
     # Multiplying first keeps the edge of a whole-image box exact, so no padding enters it.
     stored = boxes * np.tile(pixels.sizes, 2) / np.tile(pixels.original_sizes, 2)
     stored[:, 2:] = np.minimum(stored[:, 2:], pixels.sizes - stored[:, :2] - 1e-4)
-    top, left, box_height, box_width = torch.from_numpy(stored).float().to(pixels.values.device).T
+    top, left, box_height, box_width = upload(stored, pixels.values.device, torch.float32).T
     rows = bilinear_matrices(top, box_height, height, size)
     columns = bilinear_matrices(left, box_width, width, size).div_(255)
     if flip is not None:

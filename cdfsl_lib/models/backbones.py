@@ -58,7 +58,8 @@ class Backbone(nn.Module):
 
     def autocast(self) -> torch.autocast:
         """For the costly layers only: distances, solvers and losses stay in float32."""
-        return torch.autocast(self.mean.device.type, torch.bfloat16, enabled=self.precision == torch.bfloat16)
+        half = None if self.precision == torch.float32 else self.precision
+        return torch.autocast(self.mean.device.type, half or torch.bfloat16, enabled=half is not None)
 
     def stages(self) -> nn.Sequential:
         """A ResNet's stem and its four stages, which share their weights with it."""

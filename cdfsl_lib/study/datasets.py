@@ -28,21 +28,21 @@ class Datasets:
         self.parameters, self.may_download = parameters, may_download
         self.missing: dict[str, str] = {}  # dataset → how to get it
         self.criteria: dict[str, Criterion] = {}
-        self._datasets: dict[str, ImageSet] = {}
+        self.loaded: dict[str, ImageSet] = {}
         self._splits: dict[Part, tuple[ImageSet, ImageSet]] = {}
 
     def has(self, name: str) -> bool:
-        if name not in self._datasets and name not in self.missing:
+        if name not in self.loaded and name not in self.missing:
             try:
-                self._datasets[name] = load_dataset(name, partial=self.parameters.partial, download=self.may_download)
+                self.loaded[name] = load_dataset(name, partial=self.parameters.partial, download=self.may_download)
             except MissingDataError as error:
                 self.missing[name] = str(error)
-        return name in self._datasets
+        return name in self.loaded
 
     def dataset(self, name: str) -> ImageSet:
         if not self.has(name):
             raise MissingDataError(self.missing[name])
-        return self._datasets[name]
+        return self.loaded[name]
 
     def absent(self, names: Iterable[str]) -> list[str]:
         return [name for name in dict.fromkeys(names) if not self.has(name)]
@@ -104,6 +104,6 @@ class Datasets:
                 f"{parameters.n_episodes} episodes are too few for {len(usable)} criteria. Raise n_episodes."
             )
         for name, count in counts.items():
-            self._datasets[f"{target}: {name}"] = sets[name]
+            self.loaded[f"{target}: {name}"] = sets[name]
             self.criteria[f"{target}: {name}"] = Criterion(name, min(parameters.n_way, ways[name]), count)
         return [f"{target}: {name}" for name in usable]

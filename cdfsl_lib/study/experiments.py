@@ -96,6 +96,11 @@ class Part:
     name: str
     split: tuple[float, int] | None = None
 
+    def __str__(self) -> str:
+        if self.split is None or self.split == (PAPER_RATIO, PAPER_SEED):
+            return self.name
+        return f"{self.name} ({self.split[0]:.0%}, split {self.split[1]})"
+
 
 @dataclass(frozen=True)
 class EpisodicStage:
@@ -120,6 +125,16 @@ class Model:
     image_size: int
     # Settings, the source, and the target or, for an episodic stage, the validation set.
     stages: tuple[tuple[PretrainConfig | EpisodicStage, Part | None, Part | None], ...] = ()
+
+    def __str__(self) -> str:
+        """Such as "resnet10: SL on mini_imagenet → SSL (byol) on eurosat [epochs=10]", with unusual settings."""
+        steps = ["public weights"] * self.pretrained
+        for config, *parts in self.stages:
+            settings = config.options if isinstance(config, EpisodicStage) else config
+            changes = settings.model_dump(exclude_defaults=True, exclude={"scheme", "method"})
+            unusual = f" [{', '.join(f'{name}={value}' for name, value in changes.items())}]" * bool(changes)
+            steps.append(config.describe([str(part) for part in parts if part]) + unusual)
+        return f"{self.backbone}: {' → '.join(steps) or 'untrained'}"
 
     @property
     def is_episodic(self) -> bool:

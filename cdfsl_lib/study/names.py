@@ -45,7 +45,7 @@ def dataset_title(name: str) -> str:
 
 
 def backbone_title(name: str) -> str:
-    return name.replace("resnet", "ResNet") if name.startswith("resnet") else name
+    return name.replace("resnet", "ResNet").replace("_half", " at half width") if name.startswith("resnet") else name
 
 
 def setup_title(source: str, backbone: str) -> str:

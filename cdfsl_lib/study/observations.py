@@ -145,14 +145,14 @@ def judge(numbers: Sequence[str], bodies: Sequence[Evidence]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["observation", "evidence", "verdict", "effect", "low", "high"])
 
 
-def _effect_text(row: pd.Series) -> str:
+def effect_text(row: pd.Series) -> str:
     unit = TESTS[row["observation"]].unit
     span = f" [{row['low']:+.2f}, {row['high']:+.2f}]" * (row["low"] != row["high"])
     return "" if pd.isna(row["effect"]) else f"{row['effect']:+.2f} {unit}{span}"
 
 
 def verdict_table(verdicts: pd.DataFrame, seeds: Sequence[int]) -> Table:
-    cells = verdicts.assign(Verdict=verdicts["verdict"], Effect=verdicts.apply(_effect_text, axis=1))
+    cells = verdicts.assign(Verdict=verdicts["verdict"], Effect=verdicts.apply(effect_text, axis=1))
     cells = cells.set_index(["observation", "evidence"]).rename_axis([None, None])[["Verdict", "Effect"]]
     notes = [f"{n}: {TESTS[n].claim}. Effect: {TESTS[n].test}." for n in verdicts["observation"].unique()]
     covered = f"episodes and its {len(seeds)} training seeds" if len(seeds) > 1 else "episodes, not training seeds"
@@ -171,7 +171,7 @@ def conclusions(verdicts: pd.DataFrame) -> Text:
         if number in CLAIMS:
             parts = [f"The paper's own numbers {'support' if supported else 'do not support'} it."]
         for _, row in rows[ours].iterrows():
-            effect = f", at {text}" if (text := _effect_text(row)) else ", for lack of the experiments that it needs"
+            effect = f", at {text}" if (text := effect_text(row)) else ", for lack of the experiments that it needs"
             parts.append(f"{row['evidence']}: {row['verdict']}{effect}.")
         name = f"Observation {number}" if number in OBSERVATIONS else number
         sentences.append(f"{name} claims: “{TESTS[str(number)].claim}.” {' '.join(parts)}")

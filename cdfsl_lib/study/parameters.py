@@ -48,7 +48,7 @@ class Parameters(Settings):
     overrides: dict[str, dict[str, Any]] = Field(default={})
     seeds: Annotated[list[NonNegativeInt], Field(min_length=1)] = Field(default=[0])
     device: str = "auto"
-    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    precision: Literal["auto", "bf16", "fp16", "fp32"] = "auto"
     # Which experiments
     methods: list[str] = Field(default=[])
     other_methods: list[str] = Field(default=[])
@@ -93,6 +93,8 @@ class Parameters(Settings):
     timed_methods: list[str] = Field(default=[])
     timed_steps: PositiveInt = 3
     timed_episodes: PositiveInt = 8
+    small_sizes: list[ImageSize] = Field(default=[])
+    episodic_backbone: str = "resnet10"
     episodic_size: ImageSize = 84
     competitor_size: ImageSize = 64
     remeasure: bool = False

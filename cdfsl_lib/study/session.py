@@ -19,6 +19,7 @@ from cdfsl_lib.study.display import Table
 from cdfsl_lib.study.experiments import SOURCE_EXTRACTOR, Experiment
 from cdfsl_lib.study.parameters import Parameters, parse_parameters
 from cdfsl_lib.study.plan import Plan
+from cdfsl_lib.study.provenance import write_record
 from cdfsl_lib.study.results import COLUMNS, replace_rows, result_row
 from cdfsl_lib.study.stages import check_overrides
 from cdfsl_lib.study.workshop import Workshop
@@ -41,6 +42,8 @@ class Study:
         self.other_work: list[str] = []
         self.lacks = ""  # a dataset without which the notebook cannot run
         self._rows: dict[Experiment, dict[str, Any]] = {}
+        self._recorded = False
+        self._checked: set[Experiment] = set()
         plots.use_style()
 
     @property
@@ -116,7 +119,9 @@ class Study:
     def measure(self, experiments: Iterable[Experiment]) -> pd.DataFrame:
         """One row for each experiment, training whatever is not cached."""
         wanted = list(dict.fromkeys(experiments))
-        Plan(self.workshop, [*self.experiments, *wanted]).check()
+        if not self._checked.issuperset(everything := [*self.experiments, *wanted]):
+            Plan(self.workshop, everything).check()
+            self._checked.update(everything)
         for experiment in wanted:
             if experiment not in self._rows:
                 self._rows[experiment] = {"notebook": self.notebook} | result_row(experiment, self.workshop)
@@ -124,7 +129,12 @@ class Study:
 
     def save_results(self) -> None:
         """Replace this notebook's rows in `results.csv`. It comes last, so that a run that stops early loses none."""
+        self._record()
         replace_rows(self.folder / "results.csv", self.notebook, self._frame(self._rows))
+
+    def _record(self) -> None:
+        write_record(self.folder / "runs" / f"{self.notebook}.json", self.workshop)
+        self._recorded = True
 
     def _frame(self, experiments: Iterable[Experiment]) -> pd.DataFrame:
         frame = pd.DataFrame([self._rows[experiment] for experiment in experiments], columns=COLUMNS)
@@ -133,6 +143,8 @@ class Study:
     def save(self, item: Any, name: str) -> Any:
         """Save a table as CSV and LaTeX, or a figure as PNG and PDF, and return it for the notebook to show."""
         stem = re.sub(r"\W", "_", f"{self.notebook.partition('_')[0]}_{name}").lower()
+        if not self._recorded:
+            self._record()
         if isinstance(item, Table):
             item.save(self.folder / "tables" / stem)
         elif isinstance(item, Figure):

@@ -69,7 +69,7 @@ def _config(step: str, experiment: Experiment, parameters: Parameters) -> Pretra
 
 def _episodic_model(experiment: Experiment, parameters: Parameters) -> Model:
     """Every method starts from the same supervised trunk."""
-    shared = {"image_size": parameters.image_size, "seed": experiment.seed}
+    shared: dict[str, Any] = {"image_size": parameters.image_size, "seed": experiment.seed}
     settings: dict[str, Any] = TRUNK | {"epochs": None if "budget" in parameters.trunk else TRUNK_EPOCHS}
     trunk = PretrainConfig(scheme="sl", **settings | parameters.trunk | shared)
     stage = episodic_stage(experiment.method, parameters, dict(experiment.variant) | shared)

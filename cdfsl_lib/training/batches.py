@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from cdfsl_lib.data.augment import augment
 from cdfsl_lib.data.pixels import PixelBatch, Pixels
+from cdfsl_lib.data.transfer import upload
 from cdfsl_lib.models.pretraining import Batch
 from cdfsl_lib.training.config import PretrainConfig
 
@@ -24,12 +25,12 @@ class Shuffled:
         self.pixels, self.members, self.batch_size, self.seed = pixels, members, batch_size, seed
         self._epoch, self._order = -1, members
 
-    def draw(self, step: int) -> Drawn:
+    def draw(self, step: int, device: torch.device) -> Drawn:
         epoch, position = divmod(step, len(self.members) // self.batch_size)
         if epoch != self._epoch:
             self._epoch, self._order = epoch, np.random.default_rng([*self.seed, epoch]).permutation(self.members)
         indices = self._order[position * self.batch_size : (position + 1) * self.batch_size]
-        return indices, self.pixels[indices]
+        return indices, self.pixels[indices].to(device)
 
 
 Part = tuple[Pixels, NDArray[np.int64]]  # a set, and which of its images to use
@@ -53,7 +54,8 @@ class Batches:
                 yield self._augment(step, *drawn)
 
     def _draw(self, step: int) -> tuple[Drawn, Drawn]:
-        return self.source.draw(step) if self.source else None, self.target.draw(step) if self.target else None
+        source, target = (part.draw(step, self.device) if part else None for part in (self.source, self.target))
+        return source, target
 
     def _augment(self, step: int, source: Drawn, target: Drawn) -> Batch:
         size, random = self.config.image_size, np.random.default_rng([self.config.seed, AUGMENTATION, step])
@@ -61,9 +63,9 @@ class Batches:
         views: tuple[torch.Tensor, ...] = ()
         images = labels = indices = torch.empty(0)
         if target:
-            indices, pixels = torch.from_numpy(target[0]).to(self.device), target[1].to(self.device)
+            indices, pixels = upload(target[0], self.device), target[1]
             views = tuple(augment(pixels, name, size, random) for name in for_views)
         if source and self.source:
-            labels = torch.from_numpy(np.asarray(self.source.pixels.images.labels)[source[0]]).to(self.device)
-            images = augment(source[1].to(self.device), for_source, size, random)
+            labels = upload(np.asarray(self.source.pixels.images.labels)[source[0]], self.device)
+            images = augment(source[1], for_source, size, random)
         return Batch(views, indices, images, labels, progress=step / max(1, self.n_steps - 1))

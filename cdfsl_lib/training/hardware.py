@@ -12,7 +12,7 @@ import torch
 
 from cdfsl_lib.errors import InputError, unknown
 
-PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16}
+PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 HUGE_PAGE_BYTES = 6 * 2**30  # address space only: no memory is used until a tensor lands there
 _REUSING = ContextVar("reusing_memory", default=False)  # validation must not end the reuse for the training around it
 
@@ -35,11 +35,35 @@ class Hardware:
             name = "Apple GPU"
         else:
             name = f"{torch.cpu.get_capabilities().get('cpu_name') or 'CPU'}, {torch.get_num_threads()} threads"
-        return f"{name}, {'bf16' if self.precision == torch.bfloat16 else 'fp32'}"
+        return f"{name}, {next(name for name, dtype in PRECISIONS.items() if dtype == self.precision)}"
+
+    @contextmanager
+    def training(self) -> Iterator[None]:
+        """Leaves the caller's random state and settings as they were."""
+        gpus, tuned = [self.device] * (self.device.type == "cuda"), torch.backends.cudnn.benchmark
+        torch.backends.cudnn.benchmark = True  # all steps have the same shapes, so the search for kernels pays
+        try:
+            with torch.random.fork_rng(gpus), reusing_memory():
+                yield
+        finally:
+            torch.backends.cudnn.benchmark = tuned
+
+    def seed(self, seed: int) -> None:
+        for generator in generators(self.device).values():
+            generator.manual_seed(seed)
+
+
+def generators(device: torch.device) -> dict[str, torch.Generator]:
+    """Those that training on the device draws from, by their names in a checkpoint."""
+    if device.type != "cuda":
+        return {"random": torch.default_generator}
+    current = torch.cuda.current_device()  # also starts CUDA, before which it has no generators
+    on_gpu = torch.cuda.default_generators[current if device.index is None else device.index]
+    return {"random": torch.default_generator, "random_cuda": on_gpu}
 
 
 def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
-    """By default, a CUDA or Apple GPU if there is one, and bf16 where the hardware computes it natively."""
+    """By default, a CUDA or Apple GPU if there is one, and the 16-bit type that the hardware computes natively."""
     available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     if device == "auto":
         device = next(kind for kind, present in available.items() if present)
@@ -50,6 +74,8 @@ def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
         raise InputError(f'PyTorch finds no {kind} device on this machine. Use device="auto".')
     if precision == "auto" and has_native_bf16(kind):
         return Hardware(torch.device(device), torch.bfloat16)
+    if precision == "auto" and kind == "cuda" and torch.cuda.get_device_capability(device) >= (7, 0):
+        return Hardware(torch.device(device), torch.float16)  # it has tensor cores, but not for bf16
     if precision == "auto":
         integers = kind == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx2")
         return Hardware(torch.device(device), torch.float32, bool(integers))

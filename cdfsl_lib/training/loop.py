@@ -17,6 +17,7 @@ from cdfsl_lib.metrics import feature_spread
 from cdfsl_lib.models.episodic import EpisodicMethod
 from cdfsl_lib.models.pretraining import Method
 from cdfsl_lib.progress import track
+from cdfsl_lib.training.hardware import generators
 from cdfsl_lib.training.schedules import Schedule
 
 STEPS_BETWEEN_CHECKS = 10  # reading a loss makes a GPU wait
@@ -41,6 +42,8 @@ class Training:
         self.method, self.optimizer, self.n_steps = method, optimizer, n_steps
         self.step = 0
         self.log = torch.zeros(n_steps, 2, device=method.backbone.mean.device)  # each step's loss and spread
+        # Small gradients would vanish in fp16.
+        self.scaler = torch.GradScaler(self.log.device.type, enabled=method.backbone.precision == torch.float16)
         self.best_loss = math.inf
         self.best_weights: dict[str, Tensor] = {}
         self.notes: list[Any] = []  # plain values that a selection wants to keep
@@ -61,13 +64,7 @@ class Training:
         for batch in track(batches(self.step, self.n_steps), description, self.n_steps, self.step):
             for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
                 group["lr"] = rate(self.step, self.log[: self.step, 0])
-            loss, vectors = self.method(batch)
-            loss.backward()
-            self.optimizer.step()
-            self.optimizer.zero_grad()
-            self.method.after_step()
-            self.log[self.step] = torch.stack([loss.detach(), feature_spread(vectors)])
-            self.step += 1
+            self.take_step(batch)
 
             last = self.step == self.n_steps
             saving = not last and time.monotonic() >= save_at
@@ -82,6 +79,17 @@ class Training:
                 save_at = started + max(MIN_SECONDS_BETWEEN_CHECKPOINTS, pause)
         if selection and self.best_weights:
             selection.kept(self.method).load_state_dict(self.best_weights)
+
+    def take_step(self, batch: Any) -> None:
+        """Nothing in here reads a value back from the device."""
+        loss, vectors = self.method(batch)
+        self.scaler.scale(loss).backward()
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.optimizer.zero_grad()
+        self.method.after_step()
+        self.log[self.step] = torch.stack([loss.detach(), feature_spread(vectors)])
+        self.step += 1
 
     def curves(self) -> dict[str, list[float]]:
         """The loss and the spread, each averaged down to a few points."""
@@ -117,13 +125,18 @@ class Training:
         return dict([*self.method.named_parameters(), *self.method.named_buffers()])
 
     def _save(self, path: Path) -> None:
-        tensors = {"log": self.log, "random": torch.get_rng_state()}
+        tensors = {"log": self.log} | {name: each.get_state() for name, each in generators(self.log.device).items()}
         tensors |= {f"method/{name}": value for name, value in self._method_state().items()}
         tensors |= {f"best/{name}": value for name, value in self.best_weights.items()}
         for index, parameter in enumerate(self._parameters()):
             state = self.optimizer.state.get(parameter, {})
             tensors |= {f"optimizer/{index}/{name}": value for name, value in state.items()}
-        values = {"step": self.step, "best_loss": self.best_loss, "notes": self.notes}
+        values = {
+            "step": self.step,
+            "best_loss": self.best_loss,
+            "notes": self.notes,
+            "scale": self.scaler.state_dict(),
+        }
         store.write(path, "checkpoints", store.Record(tensors, values))
 
     @torch.no_grad()
@@ -146,4 +159,6 @@ class Training:
         self.step, self.best_loss = record.values["step"], record.values["best_loss"]
         self.best_weights, self.notes = under("best/"), record.values.get("notes", [])
         self.log.copy_(record.tensors["log"])
-        torch.set_rng_state(record.tensors["random"])
+        self.scaler.load_state_dict(record.values.get("scale", {}))
+        for name, generator in generators(self.log.device).items():
+            generator.set_state(record.tensors.get(name, generator.get_state()))

@@ -1,5 +1,6 @@
 """One stage of pre-training: cached, resumable, and the same loop for every scheme."""
 
+import copy
 import math
 import warnings
 from contextlib import suppress
@@ -18,8 +19,9 @@ from cdfsl_lib.models.backbones import Backbone
 from cdfsl_lib.models.pretraining import Method
 from cdfsl_lib.training.batches import Batches, Part
 from cdfsl_lib.training.config import PretrainConfig
-from cdfsl_lib.training.hardware import Hardware, choose_hardware, reusing_memory
+from cdfsl_lib.training.hardware import Hardware, choose_hardware
 from cdfsl_lib.training.loop import Selection, Training
+from cdfsl_lib.training.memory import TRIAL_STEPS, within_memory
 from cdfsl_lib.training.methods import build_method, build_optimizer, stage_identity
 from cdfsl_lib.training.schedules import halving_on_plateau, tenfold_drops
 
@@ -101,8 +103,21 @@ class Stage:
             )
 
     def train(self, checkpoint: Path) -> Backbone:
+        source_size, target_size = self.config.batch_sizes(*(len(self.sets.get(role, ())) for role in HELD_OUT))
+        larger_source = self.config.source_batch_size and source_size > target_size
+        setting = "source_batch_size" if larger_source else "batch_size"
+
+        def trial(size: int) -> None:
+            stage = copy.copy(self)
+            stage.config = self.config.replace(**{setting: size})
+            with self.hardware.training():
+                stage._start(TRIAL_STEPS).run(stage._batches()[0], [lambda *_: 0.0], f"Trying {setting}={size}")
+
+        return within_memory(lambda: self._train(checkpoint), trial, setting, max(source_size, target_size), least=2)
+
+    def _train(self, checkpoint: Path) -> Backbone:
         batches, selection = self._batches()
-        with torch.random.fork_rng(devices=[]), reusing_memory():
+        with self.hardware.training():
             rates = self.config.learning_rates
             rate = self._search(rates, batches, selection) if selection and len(rates) > 1 else rates[0]
             milestones = self.config.recipe.milestones if self.config.milestones is None else self.config.milestones
@@ -129,7 +144,7 @@ class Stage:
         training: dict[str, Part] = {}
         held_out: dict[str, Part] = {}
         for role, images in self.sets.items():
-            pixels = Pixels(images, OVERSAMPLING * self.config.image_size)
+            pixels = Pixels(images, OVERSAMPLING * self.config.image_size).keep_on(self.hardware.device)
             order = np.random.default_rng(self.config.seed).permutation(len(images))
             n_held = max(2, int(HELD_OUT[role] * len(images))) if self.config.recipe.keeps_best else 0
             held_out[role], training[role] = (pixels, order[:n_held]), (pixels, order[n_held:])
@@ -156,7 +171,7 @@ class Stage:
         return min(rates, key=final_loss)
 
     def _start(self, n_steps: int) -> Training:
-        torch.default_generator.manual_seed(self.config.seed)
+        self.hardware.seed(self.config.seed)
         backbone = self.backbone.copy_to(self.hardware.device, self.hardware.precision).requires_grad_(True)
 
         def target_features() -> torch.Tensor:

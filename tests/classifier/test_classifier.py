@@ -57,7 +57,14 @@ def test_a_saved_classifier_works_in_a_new_process_without_its_folders(small, fo
 
 def test_a_messy_folder_gives_what_a_clean_one_does(small, folder, new, tmp_path):
     clean, messy = folder(), folder("messy")
-    for clutter in ["__MACOSX/007/0.png", "007/._0.png", ".DS_Store", "NA/Thumbs.db", ".ipynb_checkpoints/a.png", "a.pdf"]:
+    for clutter in [
+        "__MACOSX/007/0.png",
+        "007/._0.png",
+        ".DS_Store",
+        "NA/Thumbs.db",
+        ".ipynb_checkpoints/a.png",
+        "a.pdf",
+    ]:
         (messy / clutter).parent.mkdir(parents=True, exist_ok=True)
         (messy / clutter).write_text("not an image")
 

@@ -40,9 +40,15 @@ def test_protonet_picks_the_nearest_class_mean(build):
 def test_matchingnet_is_an_attention_lstm(build):
     task = random_task(model := build("matchingnet"))
     adapted, cell = model.adapt(task.support, task.query), torch.nn.LSTMCell(2 * model.dim, model.dim)
-    order = torch.arange(4 * model.dim).view(4, -1)[[1, 2, 0, 3]].flatten()  # torch's gates: input, forget, cell, output
+    order = (
+        torch.arange(4 * model.dim).view(4, -1)[[1, 2, 0, 3]].flatten()
+    )  # torch's gates: input, forget, cell, output
     cell.weight_ih[:] = torch.cat([model.from_query.weight, model.from_support.weight], dim=1)[order]
-    cell.weight_hh[:], cell.bias_ih[:], cell.bias_hh[:] = model.from_state.weight[order], model.from_query.bias[order], 0
+    cell.weight_hh[:], cell.bias_ih[:], cell.bias_hh[:] = (
+        model.from_state.weight[order],
+        model.from_query.bias[order],
+        0,
+    )
     g, f = adapted.support[0].flatten(0, 1), task.query[0]
     h, c = f, torch.zeros_like(f)
     for _ in g:

@@ -1,7 +1,7 @@
 import nbformat
 import pytest
 
-from cdfsl_lib.study.cli import main
+from cdfsl_lib.study.running.cli import main
 
 NOTEBOOK = """# ---
 # jupyter:

@@ -11,6 +11,10 @@ import jupytext
 import nbformat
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
+
+from cdfsl_lib.study.observations import TESTS
+from cdfsl_lib.study.provenance import read_records
 
 REPOSITORY = Path(__file__).parents[2]
 NAMES = sorted(path.stem for path in (REPOSITORY / "notebooks").glob("*.py"))
@@ -56,9 +60,28 @@ def test_tables_and_figures_are_saved_in_both_formats(demo):
     assert "03_figure1_6_map" in stems("figures/*.png") == stems("figures/*.pdf")
 
 
+def test_the_report_has_every_claim_links_that_resolve_and_nothing_to_fetch(demo):
+    folder = demo[0] / "outputs/demo"
+    report = BeautifulSoup((folder / "report.html").read_bytes(), "html.parser")
+    assert set(TESTS) <= {cell.get_text() for cell in report.select("th")} and "not run yet" not in report.get_text()
+    pages = {link["href"] for link in report.select("a") if "//" not in link["href"]}
+    assert pages == {f"pages/{name}.html" for name in NAMES[:-1]}
+    for page in [report, *(BeautifulSoup((folder / page).read_bytes(), "html.parser") for page in pages)]:
+        assert all(each["src"].startswith("data:") for each in page.select("[src]")) and not page.select("script, link")
+        assert not any("$" in cell.get_text() or "\\" in cell.get_text() for cell in page.select(".text_cell_render"))
+
+
+def test_each_notebook_records_what_it_ran_with(demo):
+    records = read_records(demo[0] / "outputs/demo/runs")
+    assert list(records) == NAMES
+    record = records["02_sl_vs_ssl"]
+    assert record["parameters"]["n_way"] == 5 and record["packages"]["pandas"] == pd.__version__
+    assert record["data"]["demo_digits"]["images"] == 1797
+
+
 def test_nbval_recomputes_the_same_outputs(demo):
     folder, run, _ = demo
-    for kind in ("features", "scores", "summaries"):  # weights and timings stay
+    for kind in ("scores", "summaries"):  # weights, features and timings stay
         shutil.rmtree(folder / "outputs/cache" / kind)
     paths = [folder / f"outputs/demo/{name}.ipynb" for name in NAMES]
     cells = [cell for path in paths for cell in code_cells(nbformat.read(path, 4))]

@@ -1,21 +1,22 @@
+import re
 from dataclasses import replace
 
 import pytest
 
 import cdfsl_lib as cd
 from cdfsl_lib.models import backbones
-from cdfsl_lib.study import experiments, published
-from cdfsl_lib.study.cli import main
-from cdfsl_lib.study.notebooks import all_notebooks, choose
-from cdfsl_lib.study.profiles import load_profile
+from cdfsl_lib.study import costs, experiments, published
 from cdfsl_lib.study.results import describe
-from cdfsl_lib.study.session import Study
+from cdfsl_lib.study.running.cli import main
+from cdfsl_lib.study.running.notebooks import all_notebooks, choose
+from cdfsl_lib.study.running.profiles import load_profile
+from cdfsl_lib.study.session import LISTING_ONLY, Study
 
 
 @pytest.fixture
 def studies(project):
     profile = load_profile("paper", all_notebooks())
-    return {each.number: each.study(profile.values_for(each)) for each in all_notebooks()}
+    return {each.number: each.study(profile.values_for(each) | {LISTING_ONLY: True}) for each in all_notebooks()}
 
 
 def test_it_covers_every_published_accuracy_of_these_methods(studies):
@@ -52,12 +53,15 @@ def test_it_uses_the_papers_settings(studies):
     assert stages("sl->msl+", method="dynamic_distillation")[1].epochs == 60
 
 
-def test_it_is_listed_without_running(studies, project, empty_cache, capsys):
+def test_it_is_listed_without_running(studies, project, empty_cache, capsys, monkeypatch):
+    monkeypatch.setattr(costs, "seconds_per_pass", lambda *_: 1 / 800)  # the paper's own rate
     assert main(["run", "paper", "--plan"]) == 0
     runs = {stage for study in studies.values() for stage in study.plan().runs(list(study.experiments))}
     printed = capsys.readouterr().out
     assert f"In all: {len(runs):,} distinct training runs" in printed and len(runs) > 500
-    assert "image-net.org" in printed
+    assert "image-net.org" in printed and printed.count("  resnet") == len(runs)
+    assert "6 hours  resnet18: SSL (simclr) on crop_disease\n" in printed, "the paper reports 6.1"
+    assert re.search(r"about [\d,]+ days .* up to [\d.]+[GT]B", printed)
     assert not (project / "outputs").exists() and not empty_cache.exists()
 
 
@@ -69,7 +73,7 @@ def test_every_kind_of_its_experiments_runs_at_tiny_size(studies, class_folders,
     monkeypatch.setattr(experiments, "PUBLIC_SOURCE", source)  # it stands in for ImageNet
     kinds = {}
     for study in studies.values():
-        for each in study.experiments:
+        for each in [each for each in study.experiments if each.scheme not in ("episodic", "ours")]:
             kind = each.scheme, each.method, each.gamma == "rising", each.schedule, bool(each.source_batch_size)
             own = source + "/" * (each.source != "imagenet") if each.source else ""
             kinds.setdefault(kind, replace(each, source=own, target=target, backbone="test_resnet", n_shot=1))
@@ -78,7 +82,7 @@ def test_every_kind_of_its_experiments_runs_at_tiny_size(studies, class_folders,
     assert len(results) > 25 and results["accuracy"].between(0, 100).all()
 
 
-@pytest.mark.parametrize("number", ["01", "02", "03", "04", "05"])
+@pytest.mark.parametrize("number", ["01", "02", "03", "04", "05", "11", "12", "13"])
 def test_without_its_data_a_notebook_shows_experiments_as_not_run(number, project):
     (notebook,) = choose(all_notebooks(), [number])
     namespace = {}

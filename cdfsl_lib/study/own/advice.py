@@ -1,13 +1,12 @@
 """What the paper's findings favour for a user's images, what that costs here, and what can be tried in minutes."""
 
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import pandas as pd
 import torch
-from tqdm import tqdm
 
 from cdfsl_lib.classifier.estimate import FOLDS, Estimate, held_out_scores
 from cdfsl_lib.classifier.model import FewShotClassifier
@@ -15,6 +14,7 @@ from cdfsl_lib.evaluation import embed
 from cdfsl_lib.models.backbones import load_backbone
 from cdfsl_lib.models.heads import BATCH_SIZE, EPOCHS, linear_probe
 from cdfsl_lib.models.pretraining import Recipe
+from cdfsl_lib.study import costs
 from cdfsl_lib.study.display import Table, Text
 from cdfsl_lib.study.experiments import SCHEME_TITLES
 from cdfsl_lib.study.names import METHOD_TITLES, dataset_title
@@ -23,7 +23,6 @@ from cdfsl_lib.study.own.reading import OwnImages, fit
 from cdfsl_lib.study.session import Study
 from cdfsl_lib.study.timings import remembered
 from cdfsl_lib.training.config import PretrainConfig
-from cdfsl_lib.training.hardware import reusing_memory
 from cdfsl_lib.training.pretrain import pretrain
 
 PAPER_SIZE, SHORT_SIZE, MOST_EPOCHS, SMALLEST_POOL = 224, 64, 10, 32
@@ -34,18 +33,7 @@ def seconds_per_pass(study: Study, image_size: int) -> float:
     """Of one image through ResNet18 and back, on this machine."""
 
     def measure() -> dict[str, float]:
-        hardware, times = study.workshop.hardware, []
-        backbone = load_backbone("resnet18").copy_to(hardware.device, hardware.precision).train()
-        images = torch.rand(
-            min(128, 16 * PAPER_SIZE**2 // image_size**2), 3, image_size, image_size, device=hardware.device
-        )
-        with reusing_memory():
-            for _ in range(3):
-                started = time.perf_counter()
-                backbone(images).mean().backward()
-                float(backbone.get_parameter("network.conv1.weight").grad.sum())  # type: ignore[union-attr]
-                times.append(time.perf_counter() - started)
-        return {"seconds": min(times) / len(images)}
+        return {"seconds": costs.seconds_per_pass("resnet18", image_size, study.workshop.hardware)}
 
     return remembered(study, measure, "one pass", image_size)["seconds"]
 
@@ -66,12 +54,12 @@ def advise(study: Study, images: OwnImages, similarity: Coordinate, difficulty: 
     n_source = 10**6 if config.uses_source else 0
     n_steps = Recipe.epochs * max(1, len(images.pool) // config.recipe.batch_size)
     passes = n_steps * config.passes_per_step(n_source, len(images.pool))
-    cost = tqdm.format_interval(passes * seconds_per_pass(study, PAPER_SIZE))
+    cost = costs.duration(passes * seconds_per_pass(study, PAPER_SIZE))
     source = " It also needs the images of ImageNet." * config.uses_source
     return Text(
         where,
         f"At the paper's {Recipe.epochs:,} epochs over your {len(images.pool):,} unlabelled images, it would take "
-        f"about {cost} (hours:minutes:seconds) on this machine ({study.workshop.hardware}).{source}",
+        f"about {cost} on this machine ({study.workshop.hardware}).{source}",
     )
 
 
@@ -84,7 +72,7 @@ def candidates_table(study: Study, images: OwnImages, classifier: FewShotClassif
     def probed(image_size: int, epochs: int = 0) -> Estimate:
         backbone = load_backbone("resnet18", pretrained=True)
         if epochs:
-            short = placement | {"epochs": epochs, "learning_rate": 0.01, "milestones": (0.8,)}
+            short: dict[str, Any] = placement | {"epochs": epochs, "learning_rate": 0.01, "milestones": (0.8,)}
             backbone = pretrain("ssl", backbone=backbone, target=pool, image_size=image_size, **short)
         features = embed(backbone, labelled, image_size, **placement)
         return Estimate.from_scores(held_out_scores(linear_probe, features, labels), labels)

@@ -1,16 +1,16 @@
 """Our code beside the usual PyTorch recipe, timed in one run on one machine."""
 
 import json
-import os
 import subprocess
 import sys
-import tempfile
 import time
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from matplotlib.figure import Figure
 
 import cdfsl_lib
 from cdfsl_lib.errors import unknown
@@ -19,12 +19,13 @@ from cdfsl_lib.study.display import Table, Text
 from cdfsl_lib.study.experiments import SCHEME_TITLES
 from cdfsl_lib.study.names import FULL_T3S, METHOD_TITLES, backbone_title, dataset_title, episodic_title
 from cdfsl_lib.study.parameters import Parameters
+from cdfsl_lib.study.plots import panels
 from cdfsl_lib.study.session import Study
 from cdfsl_lib.study.stages import episodic_stage
 from cdfsl_lib.study.timings import remembered
 
 SIDES = ("usual", "ours")
-PROBE_SHOT, EPISODIC_TRUNK = 5, "resnet10"
+PROBE_SHOT, T3S_TRUNK = 5, "resnet10"
 RESNET_DEPTHS = {"resnet10": (1, 1, 1, 1), "resnet18": (2, 2, 2, 2), "resnet50": (3, 4, 6, 3)}
 
 
@@ -39,6 +40,7 @@ def plan(study: Study) -> None:
     if study.parameters.backbone not in RESNET_DEPTHS:
         raise unknown("backbone for the usual recipe", study.parameters.backbone, RESNET_DEPTHS)
     check_backbone_name(study.parameters.backbone, study.parameters.pretrained)
+    check_backbone_name(study.parameters.episodic_backbone)
     for name in study.parameters.timed_methods:
         step_config(name, study.parameters)
     for name in [*study.parameters.competitors, "t3s"]:
@@ -46,31 +48,42 @@ def plan(study: Study) -> None:
     study.requires(study.parameters.target, max(PROBE_SHOT, *study.parameters.n_shots), "timings")
 
 
-def _in_new_process(kind: str, side: str, study: Study) -> dict[str, dict[str, float]]:
-    request = json.dumps({"kind": kind, "side": side, "parameters": study.parameters.model_dump()})
-    with tempfile.TemporaryDirectory() as empty_cache:
-        command, environment = [sys.executable, "-m", f"{__name__}.jobs"], os.environ | {"CDFSL_CACHE": empty_cache}
-        finished = subprocess.run(command, input=request, capture_output=True, text=True, env=environment)
+def _in_new_process(side: str, study: Study) -> dict[str, Any]:
+    request = json.dumps({"side": side, "parameters": study.parameters.model_dump()})
+    finished = subprocess.run([sys.executable, "-m", f"{__name__}.jobs"], input=request, capture_output=True, text=True)
     if finished.returncode:
-        raise RuntimeError(f"Timing the {side} {kind} failed:\n{finished.stderr[-1500:]}")
+        raise RuntimeError(f"Timing the {side} side failed:\n{finished.stderr[-1500:]}")
     return json.loads(finished.stdout.splitlines()[-1])
 
 
-def compare(study: Study, kind: str) -> pd.DataFrame:
-    """Seconds for each job of "training", "evaluation" or "t3s", by the usual recipe and by ours."""
+def measure(study: Study) -> dict[str, Any]:
+    """Every job of both sides, by side, kind and name."""
     data = study.workshop.dataset(study.parameters.target).identity
-    timings = remembered(study, lambda: {side: _in_new_process(kind, side, study) for side in SIDES}, kind, data)
+    return {side: remembered(study, partial(_in_new_process, side, study), side, data) for side in SIDES}
+
+
+def compare(timings: dict[str, Any], *kinds: str) -> pd.DataFrame:
+    """Seconds for each job of "training", "evaluation" or "t3s", by the usual recipe and by ours."""
     rows = []
-    for job, ours in timings["ours"].items():
-        usual = timings["usual"][job.removesuffix(" in fp32")]["seconds"]
-        rows.append((job, usual, ours["seconds"], usual / ours["seconds"], ours.get("start_up"), ours["gigabytes"]))
-    return pd.DataFrame(
-        rows, columns=["job", "usual_seconds", "our_seconds", "speed_up", "our_start_up", "our_peak_gb"]
-    )
+    for kind in kinds:
+        for job, ours in timings["ours"][kind].items():
+            usual = timings["usual"][kind][job.removesuffix(" in fp32")]["seconds"]
+            extras = map(ours.get, ["start_up", "gigabytes", "share_of_peak", "peak"])
+            rows.append((job, usual, ours["seconds"], usual / ours["seconds"], *extras))
+    columns = "job usual_seconds our_seconds speed_up our_start_up our_peak_gb share_of_peak peak_flops"
+    return pd.DataFrame(rows, columns=columns.split())
+
+
+def speed_figure(study: Study, timings: pd.DataFrame) -> Figure:
+    figure, (ax,) = panels(1, "How many times as fast as the usual recipe", size=(8, 0.9 + 0.3 * len(timings)))
+    names = [("T3S: " if job.startswith("t3s") else "") + _job_title(job, study) for job in timings["job"]]
+    ax.bar_label(ax.barh(names, timings["speed_up"] - 1, left=1), timings["speed_up"].map("{:.1f}×".format), padding=3)
+    ax.set(xscale="log", xlabel=f"Speed-up ({study.workshop.hardware})", ylim=(len(names) - 0.5, -0.5), xmargin=0.15)
+    return figure
 
 
 def _job_title(job: str, study: Study) -> str:
-    parameters, name = study.parameters, job.removesuffix(" in fp32")
+    parameters, name = study.parameters, job.partition(" ")[0]
     if job == "t3s/step":
         options = episodic_stage("t3s", parameters, {}).options
         return f"A training step of {options.episodes_per_step} five-shot episodes, in two views"
@@ -90,13 +103,18 @@ def speed_table(study: Study, timings: pd.DataFrame, caption: str) -> Table:
             "Usual": timings["usual_seconds"].map("{:,.3f} s".format),
             "Ours": timings["our_seconds"].map("{:,.3f} s".format),
             "Speed-up": timings["speed_up"].map("{:.1f}×".format),
+            "Of the peak": timings["share_of_peak"].map("{:.0%}".format, na_action="ignore"),
             "Our start-up": timings["our_start_up"].map("{:.1f} s".format, na_action="ignore"),
             "Our peak memory so far": timings["our_peak_gb"].map("{:.1f} GB".format),
         }
     ).set_axis([_job_title(job, study) for job in timings["job"]])
     is_t3s = timings["job"].str.startswith("t3s").any()
-    network = (EPISODIC_TRUNK, parameters.episodic_size) if is_t3s else (parameters.backbone, parameters.image_size)
-    return Table(cells.dropna(axis=1), caption, [_conditions(study, *network)], timings.round(4))
+    network = parameters.backbone, parameters.image_size
+    if is_t3s:
+        network = T3S_TRUNK, parameters.episodic_size
+    peaks = " or ".join(f"{peak / 1e9:,.0f}" for peak in timings["peak_flops"].dropna().unique())
+    notes = [_conditions(study, *network), f"The peak, on one large matrix product, is {peaks} GFLOP/s." * bool(peaks)]
+    return Table(cells.dropna(axis=1, how="all"), caption, notes, timings.round(4))
 
 
 def _conditions(study: Study, backbone: str, image_size: int) -> str:
@@ -104,13 +122,12 @@ def _conditions(study: Study, backbone: str, image_size: int) -> str:
     return f"{setting}. {study.workshop.hardware}; PyTorch {torch.__version__}."
 
 
-def competitors_table(study: Study) -> Table:
-    data = study.workshop.dataset(study.parameters.target).identity
-    timings = remembered(study, lambda: _in_new_process("competitors", "ours", study), "competitors", data)
-    frame = 1000 * pd.DataFrame(timings).T[["seconds", "test"]].set_axis(["training_ms", "test_ms"], axis=1)
+def competitors_table(study: Study, timings: dict[str, Any]) -> Table:
+    frame = 1000 * pd.DataFrame(timings["ours"]["competitors"]).T[["seconds", "test"]]
+    frame = frame.set_axis(["training_ms", "test_ms"], axis=1)
     cells = frame.map("{:,.2f} ms".format).set_axis(["Training", "Test"], axis=1)
     cells = cells.rename(lambda method: episodic_title(method, FULL_T3S * (method == "t3s")))
-    notes = [_conditions(study, EPISODIC_TRUNK, study.parameters.competitor_size)]
+    notes = [_conditions(study, study.parameters.episodic_backbone, study.parameters.competitor_size)]
     return Table(cells, "One five-shot episode", notes, frame.rename_axis("method").reset_index().round(3))
 
 

@@ -16,7 +16,7 @@ from cdfsl_lib.models.episodic.files import method_class
 from cdfsl_lib.samplers import draw_images, usable_classes
 from cdfsl_lib.study.experiments import EpisodicStage
 from cdfsl_lib.study.parameters import Parameters
-from cdfsl_lib.study.speed import EPISODIC_TRUNK, PROBE_SHOT, usual
+from cdfsl_lib.study.speed import PROBE_SHOT, T3S_TRUNK, usual
 from cdfsl_lib.study.speed.clock import Timing, step_seconds
 from cdfsl_lib.study.stages import episodic_stage
 from cdfsl_lib.study.timings import seconds
@@ -34,7 +34,7 @@ def timed_stage(method: str, parameters: Parameters, image_size: int) -> Episodi
 
 
 def usual_model(stage: EpisodicStage, images: cd.ImageSet, device: torch.device) -> EpisodicMethod:
-    return method_class(stage.method)(usual.PlainResNet(EPISODIC_TRUNK), stage.options, len(images.classes)).to(device)
+    return method_class(stage.method)(usual.PlainResNet(T3S_TRUNK), stage.options, len(images.classes)).to(device)
 
 
 def usual_training(stage: EpisodicStage, images: cd.ImageSet, device: torch.device, n_steps: int) -> None:
@@ -71,7 +71,8 @@ def usual_accuracies(model: EpisodicMethod, images: cd.ImageSet, episodes: cd.Ep
 
 
 class Bench:
-    def __init__(self, parameters: Parameters) -> None:
+    def __init__(self, parameters: Parameters, trunk: str) -> None:
+        self.trunk = trunk
         self.parameters, self.device = parameters, choose_hardware(parameters.device).device
         self.placement: dict[str, Any] = {"device": parameters.device, "precision": parameters.precision}
         self.images = cd.load_dataset(parameters.target, partial=parameters.partial)
@@ -82,17 +83,16 @@ class Bench:
         self.model: EpisodicMethod
 
     def train(self, stage: EpisodicStage, n_steps: int) -> None:
-        settings = stage.settings | {"episodes": n_steps * stage.options.episodes_per_step} | self.placement
-        self.model = cd.meta_train(
-            stage.method, backbone=cd.load_backbone(EPISODIC_TRUNK), source=self.source, **settings
-        )
+        settings = stage.settings | self.placement
+        settings["episodes"] = n_steps * stage.options.episodes_per_step
+        self.model = cd.meta_train(stage.method, backbone=cd.load_backbone(self.trunk), source=self.source, **settings)
 
     def episodes(self, images: cd.ImageSet, n_shot: int, count: int) -> cd.Episodes:
         return cd.sample_episodes(images.labels, self.parameters.n_way, n_shot, self.parameters.n_query, count)
 
 
 def t3s(ours: bool, parameters: Parameters) -> Iterator[Timing]:
-    bench, stage = Bench(parameters), timed_stage("t3s", parameters, parameters.episodic_size)
+    bench, stage = Bench(parameters, T3S_TRUNK), timed_stage("t3s", parameters, parameters.episodic_size)
     train = partial(bench.train, stage) if ours else partial(usual_training, stage, bench.source, bench.device)
     yield "t3s/step", step_seconds(train, parameters.timed_steps * (4 if ours else 1), bench.device)
     if ours:
@@ -116,7 +116,7 @@ def t3s(ours: bool, parameters: Parameters) -> Iterator[Timing]:
 
 def competitors(ours: bool, parameters: Parameters) -> Iterator[Timing]:
     """Seconds for one five-shot episode: to train on it, and to score it once its images are encoded."""
-    bench = Bench(parameters)
+    bench = Bench(parameters, parameters.episodic_backbone)
     for method in [*parameters.competitors, "t3s"]:
         stage = timed_stage(method, parameters, parameters.competitor_size)
         step = step_seconds(partial(bench.train, stage), 2 * parameters.timed_steps, bench.device)["seconds"]

@@ -5,7 +5,9 @@ Ours go through the public functions, in a cache that starts empty.
 
 import json
 import math
+import os
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -17,6 +19,7 @@ import cdfsl_lib as cd
 from cdfsl_lib.progress import report
 from cdfsl_lib.study.parameters import Parameters
 from cdfsl_lib.study.speed import PROBE_SHOT, episodic, step_config, usual
+from cdfsl_lib.study.speed.arithmetic import against_peak, operations, operations_per_image
 from cdfsl_lib.study.speed.clock import Timing, step_seconds
 from cdfsl_lib.study.timings import seconds
 from cdfsl_lib.training.hardware import choose_hardware
@@ -48,16 +51,21 @@ def training(ours: bool, parameters: Parameters) -> Iterator[Timing]:
         cd.pretrain(backbone=backbone, source=source, target=target, **settings)
 
     for place, name in enumerate(parameters.timed_methods):
-        config, n_timed = step_config(name, parameters), parameters.timed_steps
-        if not ours:
-            yield name, step_seconds(partial(usual.train, config, parameters.backbone, images, device), n_timed, device)
-            continue
-        precisions = {name: parameters.precision}
-        if place == 0 and choose_hardware(parameters.device, parameters.precision).precision != torch.float32:
-            precisions[f"{name} in fp32"] = "fp32"
-        for job, precision in precisions.items():
-            train = partial(our_training, config, precision)
-            yield job, step_seconds(train, OUR_STEPS_PER_USUAL_STEP * n_timed, device)
+        config, first = step_config(name, parameters), place == 0
+        variants = {name: (config, parameters.precision)}
+        if ours and first and choose_hardware(parameters.device, parameters.precision).precision != torch.float32:
+            variants[f"{name} in fp32"] = config, "fp32"
+        for size in parameters.small_sizes * first:
+            variants[f"{name} at {size} px"] = config.replace(image_size=size), parameters.precision
+        for job, (own, precision) in variants.items():
+            n_timed = parameters.timed_steps * max(1, round(config.image_size / own.image_size))
+            if not ours:
+                yield job, step_seconds(partial(usual.train, own, parameters.backbone, images, device), n_timed, device)
+                continue
+            timing = step_seconds(partial(our_training, own, precision), OUR_STEPS_PER_USUAL_STEP * n_timed, device)
+            passes = own.passes_per_step(len(images) * own.uses_source, len(images) * own.uses_target)
+            count = passes * operations_per_image(parameters.backbone, own.image_size, training=True)
+            yield job, against_peak(timing, count, choose_hardware(parameters.device, precision))
 
 
 def evaluation(ours: bool, parameters: Parameters) -> Iterator[Timing]:
@@ -75,8 +83,11 @@ def evaluation(ours: bool, parameters: Parameters) -> Iterator[Timing]:
         features = cd.embed(backbone, labeled, parameters.image_size, **placement)
         for n_shot in parameters.n_shots:
             cd.evaluate(features, episodes(n_shot, n_episodes))
-        yield "files", {"seconds": time.perf_counter() - started}
-        yield "probes", {"seconds": seconds(cd.evaluate, features, episodes(PROBE_SHOT, n_episodes))}
+        timing = {"seconds": time.perf_counter() - started}
+        count = len(labeled) * operations_per_image(parameters.backbone, parameters.image_size, training=False)
+        yield "files", against_peak(timing, count, choose_hardware(parameters.device, parameters.precision))
+        probing = partial(cd.evaluate, features, episodes(PROBE_SHOT, n_episodes))
+        yield "probes", against_peak({"seconds": seconds(probing)}, operations(probing), choose_hardware("cpu", "fp32"))
         return
 
     total = 0.0
@@ -93,9 +104,14 @@ def evaluation(ours: bool, parameters: Parameters) -> Iterator[Timing]:
 
 
 if __name__ == "__main__":
-    request, timings = json.load(sys.stdin), {}
-    jobs = {"training": training, "evaluation": evaluation, "t3s": episodic.t3s, "competitors": episodic.competitors}
-    for job, taken in jobs[request["kind"]](request["side"] == "ours", Parameters(**request["parameters"])):
-        timings[job] = taken | {"gigabytes": peak_gigabytes()}
-        report(f"Timed {job} ({request['side']}): {taken['seconds']:,.2f} s")
+    request = json.load(sys.stdin)
+    kinds = {"evaluation": evaluation, "t3s": episodic.t3s, "training": training}  # by rising use of memory
+    if request["side"] == "ours":
+        kinds["competitors"] = episodic.competitors
+    timings: dict[str, dict[str, dict[str, float]]] = {kind: {} for kind in kinds}
+    for kind, jobs in kinds.items():
+        with tempfile.TemporaryDirectory() as os.environ["CDFSL_CACHE"]:
+            for job, taken in jobs(request["side"] == "ours", Parameters(**request["parameters"])):
+                timings[kind][job] = taken | {"gigabytes": peak_gigabytes()}
+                report(f"Timed {job} ({request['side']}): {taken['seconds']:,.2f} s")
     print(json.dumps(timings))

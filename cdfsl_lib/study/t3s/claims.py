@@ -19,13 +19,18 @@ def _evidence(origin: str, cells: pd.DataFrame, draws: Sequence[Draws]) -> Evide
     return Evidence(origin, "", "", dict(zip(keys.itertuples(index=False, name=None), draws, strict=True)))
 
 
-def bodies_of_evidence(tables: Sequence[int], results: pd.DataFrame, source_test: str = "") -> list[Evidence]:
-    """The paper's tables, whose figures count as exact since it gives no intervals, and then this run."""
+def published_body(tables: Sequence[int]) -> Evidence:
+    """The paper's figures count as exact, since it gives no intervals."""
     printed = published.t3s_accuracies()
     printed = printed[printed["table"].isin(map(str, tables))]
+    return _evidence("Published", printed, [np.full(2, value) for value in printed["accuracy"]])
+
+
+def bodies_of_evidence(tables: Sequence[int], results: pd.DataFrame, source_test: str = "") -> list[Evidence]:
+    """The paper's tables, and then this run."""
     cells = over_seeds(results[results["not_run"] == ""])
     return [
-        _evidence("Published", printed, [np.full(2, value) for value in printed["accuracy"]]),
+        published_body(tables),
         _evidence(f"This run{limits(cells)}", cells.replace({"target": {source_test: HOME}}), redrawn(cells)),
     ]
 

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from cdfsl_lib.data.augment import augment
 from cdfsl_lib.data.pixels import Pixels
+from cdfsl_lib.data.transfer import upload
 from cdfsl_lib.models.episodic import EpisodeBatch, EpisodicMethod, Options
 from cdfsl_lib.samplers import draw_images, usable_classes
 
@@ -81,9 +82,9 @@ class EpisodeBatches:
         if kind == "cached":
             maps = self.cached_maps()
             views = random.integers(len(maps), size=shape) + np.arange(n_views).reshape(-1, 1, 1, 1)
-            inputs = maps[torch.from_numpy(views % len(maps)), torch.from_numpy(indices)].to(self.device)
+            inputs = upload(maps[torch.from_numpy(views % len(maps)), torch.from_numpy(indices)], self.device)
         else:
             pixels = self.pixels[np.tile(indices.ravel(), n_views)].to(self.device)
             inputs = augment(pixels, options.augmentation, options.image_size, random).unflatten(0, (n_views, *shape))
         progress = max(0, step - course.n_warm_up) / max(1, course.n_main - 1)
-        return EpisodeBatch(inputs, self.labels[indices].to(self.device), n_shot, kind, progress)
+        return EpisodeBatch(inputs, upload(self.labels[indices], self.device), n_shot, kind, progress)

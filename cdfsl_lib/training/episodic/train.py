@@ -20,8 +20,9 @@ from cdfsl_lib.models.episodic.files import from_record, method_class, options_f
 from cdfsl_lib.samplers import usable_classes
 from cdfsl_lib.training.episodic.batches import Course, EpisodeBatches
 from cdfsl_lib.training.episodic.selection import Validation
-from cdfsl_lib.training.hardware import Hardware, choose_hardware, reusing_memory
+from cdfsl_lib.training.hardware import Hardware, choose_hardware
 from cdfsl_lib.training.loop import Selection, Training
+from cdfsl_lib.training.memory import TRIAL_STEPS, within_memory
 from cdfsl_lib.training.methods import own_code
 from cdfsl_lib.training.pretrain import COLLAPSED_SPREAD, OVERSAMPLING
 from cdfsl_lib.training.schedules import halvings
@@ -48,7 +49,15 @@ def meta_train(
     data = [images and images.identity for images in (source, validation)]
     entry = store.Entry("models", run_identity(method, options), backbone.identity, data, hardware.identity)
     checkpoint = entry.path.with_suffix(".checkpoint")
-    record = entry.get(lambda: to_record(run.train(checkpoint)))
+
+    def trial(size: int) -> None:
+        short = options.replace(episodes_per_step=size, episodes=TRIAL_STEPS * size, budget=None, warm_up=0)
+        EpisodicRun(method, short, backbone, source, None, hardware).train(None)
+
+    def train() -> EpisodicMethod:
+        return within_memory(lambda: run.train(checkpoint), trial, "episodes_per_step", options.episodes_per_step, 1)
+
+    record = entry.get(lambda: to_record(train()))
     checkpoint.unlink(missing_ok=True)
     return from_record(record)
 
@@ -84,10 +93,10 @@ class EpisodicRun:
         self.backbone, self.source, self.validation = backbone, source, validation
         self.description = f"{self.course.method.title or method} on {source.name}"
 
-    def train(self, checkpoint: Path) -> EpisodicMethod:
+    def train(self, checkpoint: Path | None) -> EpisodicMethod:
         course, options = self.course, self.options
-        pixels = Pixels(self.source, OVERSAMPLING * options.image_size)
-        with torch.random.fork_rng(devices=[]), reusing_memory():
+        pixels = Pixels(self.source, OVERSAMPLING * options.image_size).keep_on(self.hardware.device)
+        with self.hardware.training():
             model = self.build()
             batches = EpisodeBatches(
                 course, pixels, cache(lambda: self._cached_maps(model, pixels)), self.hardware.device
@@ -109,7 +118,7 @@ class EpisodicRun:
         return model
 
     def build(self) -> EpisodicMethod:
-        torch.default_generator.manual_seed(self.options.seed)
+        self.hardware.seed(self.options.seed)
         backbone = self.backbone.copy_to(self.hardware.device, self.hardware.precision)
         backbone.requires_grad_(bool(self.options.trunk_rate))
         return self.course.method(backbone, self.options, len(self.source.classes)).to(self.hardware.device)

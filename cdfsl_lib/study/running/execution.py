@@ -5,10 +5,9 @@ import os
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from textwrap import fill, indent
 from typing import Any
 
 import nbformat
@@ -17,72 +16,23 @@ from nbformat import NotebookNode
 from traitlets.config import Config
 
 from cdfsl_lib import progress, store
-from cdfsl_lib.errors import InputError
-from cdfsl_lib.locations import project_root, shown
-from cdfsl_lib.study.experiments import Model
-from cdfsl_lib.study.notebooks import Notebook, NotebookError, all_notebooks, choose, tagged
-from cdfsl_lib.study.profiles import check_declared, checked, load_profile
-from cdfsl_lib.study.session import LISTING_ONLY
+from cdfsl_lib.locations import shown
+from cdfsl_lib.study.running.notebooks import Notebook, NotebookError, tagged
+
+Values = Mapping[Notebook, Mapping[str, Any]]
 
 
-def run(profile_name: str, wanted: Sequence[str], overrides: Mapping[str, str], plan_only: bool = False) -> None:
-    """Check everything, list the work, and then do it."""
-    everything = all_notebooks()
-    profile, notebooks = load_profile(profile_name, everything), choose(everything, wanted)
-    check_declared(overrides, notebooks)
-    values = {notebook: profile.values_for(notebook) for notebook in notebooks}
-    changes = {notebook: checked(notebook, overrides) for notebook in notebooks}
-    name = overrides.get("profile", profile.name)
-    print(f"Profile {name}")
-    notebooks = print_plan({notebook: values[notebook] | changes[notebook] for notebook in notebooks}, plan_only)
-    if plan_only:
-        return
-    if not notebooks:
-        raise InputError("Nothing can run without the datasets above. Get them, or choose another target.")
-
-    folder, headlines = project_root() / "outputs" / name, []
-    for notebook in notebooks:
+def execute_all(values: Values, overrides: Values, folder: Path) -> list[str]:
+    """Returns the text of the cells tagged "headline"."""
+    headlines = []
+    for notebook in values:
         print(f"Running {notebook.name}", flush=True)
         started = time.monotonic()
-        executed = execute(notebook, values[notebook], changes[notebook], folder / f"{notebook.name}.ipynb")
+        executed = execute(notebook, values[notebook], overrides[notebook], folder / f"{notebook.name}.ipynb")
         print(f"  finished in {time.monotonic() - started:.0f} s", flush=True)
         outputs = [output for cell in tagged(executed, "headline") for output in cell.outputs]
         headlines += [output.data["text/plain"] for output in outputs if output.output_type == "execute_result"]
-    for headline in headlines:
-        print(f"\n{headline}")
-    first = shown(folder / f"{notebooks[0].name}.ipynb")
-    print(f"\nThe executed notebooks, results.csv, tables/ and figures/ are in {shown(folder)}/. Start with {first}.")
-
-
-def print_plan(values: Mapping[Notebook, Mapping[str, Any]], listing_only: bool) -> list[Notebook]:
-    """Returns the notebooks that can run."""
-    runnable = list(values)
-    missing: dict[str, str] = {}
-    runs: set[Model] = set()
-    for notebook, own in values.items():
-        if study := notebook.study({**own, LISTING_ONLY: listing_only}):
-            plan = study.plan()
-            plan.check()
-            missing |= study.workshop.missing
-            runs |= plan.runs(plan.experiments)
-            print(f"  {notebook.name}: {f'not run, for lack of {study.lacks}' if study.lacks else plan}")
-            for reason in plan.misfits:
-                print(_bullet(reason))
-            if study.lacks:
-                runnable.remove(notebook)
-    print(f"  In all: {len(runs):,} distinct training runs")
-    if missing:
-        print("Missing datasets. Experiments that need them are shown as not run.")
-    for instructions in missing.values():
-        print(_bullet(instructions))
-    return runnable
-
-
-def _bullet(text: str) -> str:
-    return indent(
-        fill(text, 104, initial_indent="- ", subsequent_indent="  ", break_long_words=False, break_on_hyphens=False),
-        "    ",
-    )
+    return headlines
 
 
 def execute(notebook: Notebook, values: Mapping[str, Any], overrides: Mapping[str, Any], path: Path) -> NotebookNode:
@@ -140,6 +90,6 @@ def relaying_progress(log: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        del os.environ[progress.LOG_VARIABLE]
+        os.environ.pop(progress.LOG_VARIABLE, None)
         stop.set()
         thread.join()

@@ -9,8 +9,9 @@ import yaml
 
 from cdfsl_lib.errors import InputError, unknown
 from cdfsl_lib.locations import project_root, shown
-from cdfsl_lib.study.notebooks import Notebook
-from cdfsl_lib.study.parameters import Parameters, check_own_parameter, parse_parameters
+from cdfsl_lib.study.parameters import Parameters, as_type, check_own_parameter, parse_parameters
+from cdfsl_lib.study.running.executors import Execution
+from cdfsl_lib.study.running.notebooks import Notebook
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def load_profile(name_or_path: str, notebooks: Sequence[Notebook]) -> Profile:
         raise InputError(f"{shown(path)} should hold lines such as `n_episodes: 100`.")
 
     by_name = {notebook.name: notebook for notebook in notebooks}
-    declared = {name for notebook in notebooks for name in notebook.defaults}
+    declared = _declared(notebooks)
     for name in content.keys() - declared - by_name.keys():
         raise InputError(f"{shown(path)}: {unknown('parameter', name, declared | by_name.keys())}")
     sections = {name: content[name] or {} for name in content.keys() & by_name.keys()}
@@ -52,9 +53,18 @@ def load_profile(name_or_path: str, notebooks: Sequence[Notebook]) -> Profile:
 
 
 def check_declared(overrides: Mapping[str, Any], notebooks: Sequence[Notebook]) -> None:
-    declared = {name for notebook in notebooks for name in notebook.defaults}
-    for name in overrides.keys() - declared:
-        raise unknown("parameter", name, declared)
+    for name in overrides.keys() - _declared(notebooks):
+        raise unknown("parameter", name, _declared(notebooks))
+
+
+def _declared(notebooks: Sequence[Notebook]) -> set[str]:
+    return {name for notebook in notebooks for name in notebook.defaults} | Execution.model_fields.keys()
+
+
+def execution_of(values: Mapping[str, Any]) -> Execution:
+    fields = Execution.model_fields
+    typed = {name: as_type(values[name], fields[name].annotation) for name in fields if name in values}
+    return Execution(**{name: value for name, value in typed.items() if value is not None})
 
 
 def checked(notebook: Notebook, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,12 +9,12 @@ from typing import Any
 import jupytext
 from nbformat import NotebookNode
 
-from cdfsl_lib.errors import InputError, unknown
+from cdfsl_lib.errors import InputError, RunError, unknown
 from cdfsl_lib.locations import project_root, shown
 from cdfsl_lib.study.session import Study
 
 
-class NotebookError(RuntimeError):
+class NotebookError(RunError):
     """A cell failed. The message names the notebook and the cell."""
 
     def __init__(self, notebook: str, index: int, source: str, kind: str, message: str) -> None:

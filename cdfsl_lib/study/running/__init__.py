@@ -1,0 +1,1 @@
+"""The `cdfsl` command and all behind it. No notebook imports this."""
