@@ -10,11 +10,11 @@ from cdfsl_lib.data.pixels import PixelBatch, Pixels
 from cdfsl_lib.data.resample import resize
 from cdfsl_lib.errors import InputError
 from cdfsl_lib.evaluation import batch_for, check_episodes, check_inputs, map_images, score_of
+from cdfsl_lib.hardware import choose_hardware, reusing_memory
 from cdfsl_lib.metrics import Score
 from cdfsl_lib.models.episodic import EpisodicMethod, Task
 from cdfsl_lib.progress import track
 from cdfsl_lib.samplers import Episodes
-from cdfsl_lib.training.hardware import choose_hardware, reusing_memory
 
 ZOOM = 1.15  # Chen et al. 2019 enlarge by this much, and crop the centre
 VALUES_AT_ONCE = 2**24

@@ -13,12 +13,12 @@ from cdfsl_lib.data.images import ImageSet
 from cdfsl_lib.data.pixels import PixelBatch, Pixels
 from cdfsl_lib.data.resample import resize
 from cdfsl_lib.errors import InputError, require_whole, unknown
+from cdfsl_lib.hardware import Hardware, choose_hardware, reusing_memory
 from cdfsl_lib.metrics import Score, as_features
 from cdfsl_lib.models.backbones import Backbone
 from cdfsl_lib.models.heads import HEADS, Head
 from cdfsl_lib.progress import track
 from cdfsl_lib.samplers import Episodes
-from cdfsl_lib.training.hardware import Hardware, choose_hardware, reusing_memory
 
 # On a CPU the activations should stay in the cache; a GPU wants enough work to fill it.
 PIXELS_PER_BATCH = {"cpu": 16 * 224**2, "cuda": 256 * 224**2, "mps": 64 * 224**2}

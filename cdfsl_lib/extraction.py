@@ -11,10 +11,10 @@ from cdfsl_lib import store
 from cdfsl_lib.data.images import ImageSet
 from cdfsl_lib.data.pixels import PixelBatch, Pixels
 from cdfsl_lib.evaluation import map_images
+from cdfsl_lib.hardware import Hardware
 from cdfsl_lib.models.backbones import Backbone, load_backbone
 from cdfsl_lib.models.integers import use_integers
 from cdfsl_lib.models.ours.recipe import Extractor, Recipe
-from cdfsl_lib.training.hardware import Hardware
 
 # Every batch is filled up to this size. Another size would round differently, and so depend on the other images.
 BATCH_SIZE = {"cpu": 16, "cuda": 128, "mps": 64}

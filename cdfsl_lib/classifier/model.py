@@ -17,9 +17,9 @@ from cdfsl_lib.classifier.screening import screen
 from cdfsl_lib.data.pixels import Pixels
 from cdfsl_lib.errors import InputError
 from cdfsl_lib.extraction import extract
+from cdfsl_lib.hardware import choose_hardware
 from cdfsl_lib.models.ours.adaptation import ROWS_AT_ONCE, Adaptation
 from cdfsl_lib.models.ours.recipe import Recipe
-from cdfsl_lib.training.hardware import choose_hardware
 
 if TYPE_CHECKING:
     import pandas as pd

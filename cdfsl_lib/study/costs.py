@@ -9,13 +9,13 @@ import torch
 from cdfsl_lib.data.catalog import CATALOG
 from cdfsl_lib.data.pixels import MAX_CACHED_BYTES
 from cdfsl_lib.evaluation import batch_for
+from cdfsl_lib.hardware import Hardware
 from cdfsl_lib.models.backbones import Backbone, load_backbone
 from cdfsl_lib.models.episodic.files import method_class
 from cdfsl_lib.study.experiments import EpisodicStage, Model, Part
 from cdfsl_lib.study.plan import Plan
 from cdfsl_lib.study.workshop import Workshop
 from cdfsl_lib.training.episodic.batches import Course
-from cdfsl_lib.training.hardware import Hardware
 from cdfsl_lib.training.pretrain import OVERSAMPLING
 
 FORWARD_SHARE = 1 / 3  # of a pass with gradients

@@ -13,6 +13,7 @@ from cdfsl_lib.data.images import ImageSet
 from cdfsl_lib.episodic_evaluation import EncodedImages, encode
 from cdfsl_lib.evaluation import embed, evaluate
 from cdfsl_lib.extraction import extract
+from cdfsl_lib.hardware import Hardware, choose_hardware
 from cdfsl_lib.metrics import Score
 from cdfsl_lib.models.backbones import Backbone, load_backbone
 from cdfsl_lib.models.episodic import EpisodicMethod
@@ -25,7 +26,6 @@ from cdfsl_lib.study.parameters import Parameters
 from cdfsl_lib.study.stages import model_of
 from cdfsl_lib.training.config import PretrainConfig
 from cdfsl_lib.training.episodic.train import meta_train, run_identity
-from cdfsl_lib.training.hardware import Hardware, choose_hardware
 from cdfsl_lib.training.methods import stage_identity
 from cdfsl_lib.training.pretrain import CollapseWarning, pretrain
 

@@ -13,11 +13,11 @@ from torch import Tensor, nn
 
 from cdfsl_lib import store
 from cdfsl_lib.errors import InputError, TrainingError
+from cdfsl_lib.hardware import generators
 from cdfsl_lib.metrics import feature_spread
 from cdfsl_lib.models.episodic import EpisodicMethod
 from cdfsl_lib.models.pretraining import Method
 from cdfsl_lib.progress import track
-from cdfsl_lib.training.hardware import generators
 from cdfsl_lib.training.schedules import Schedule
 
 STEPS_BETWEEN_CHECKS = 10  # reading a loss makes a GPU wait

@@ -15,11 +15,11 @@ from cdfsl_lib.data.images import ImageSet
 from cdfsl_lib.data.pixels import Pixels
 from cdfsl_lib.errors import InputError, TrainingError
 from cdfsl_lib.evaluation import check_inputs, compute_features
+from cdfsl_lib.hardware import Hardware, choose_hardware
 from cdfsl_lib.models.backbones import Backbone
 from cdfsl_lib.models.pretraining import Method
 from cdfsl_lib.training.batches import Batches, Part
 from cdfsl_lib.training.config import PretrainConfig
-from cdfsl_lib.training.hardware import Hardware, choose_hardware
 from cdfsl_lib.training.loop import Selection, Training
 from cdfsl_lib.training.memory import TRIAL_STEPS, within_memory
 from cdfsl_lib.training.methods import build_method, build_optimizer, stage_identity

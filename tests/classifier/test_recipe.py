@@ -10,13 +10,13 @@ import cdfsl_lib as cd
 from cdfsl_lib.classifier.estimate import Estimate, confidence_scale, held_out_scores
 from cdfsl_lib.data.pixels import Pixels
 from cdfsl_lib.extraction import compute_layers
+from cdfsl_lib.hardware import choose_hardware
 from cdfsl_lib.models.backbones import fetch_weights
 from cdfsl_lib.models.integers import IntegerLinear
 from cdfsl_lib.models.ours import graph
 from cdfsl_lib.models.ours.adaptation import Adaptation, even_ridge
 from cdfsl_lib.models.ours.recipe import EXTRACTORS, Extractor, Recipe
 from cdfsl_lib.models.ours.whitening import KNEE, fit_whitening, whiten
-from cdfsl_lib.training.hardware import choose_hardware
 
 RECIPE = Recipe(extractors=(Extractor("made up", "", 8, 0, (96, 64), (1.0, 1.0)),))
 

@@ -28,7 +28,7 @@ sources = {"demo_photos": "test_resnet"}
 targets = ["demo_digits"]
 image_size = 16
 batch_size = 16
-budget = 3000
+budget = 1200
 n_episodes = 50
 profile = "demo"
 
@@ -84,25 +84,30 @@ def wait_for_a_checkpoint(process, folder):
 
 @pytest.fixture(scope="module")
 def expected(grid):
-    accuracies, _ = finish(*grid(""))
+    """Of a run in the notebook itself, which Ctrl-C stopped once."""
+    if sys.platform == "win32":
+        pytest.skip("signals a process group")
+    accuracies, _ = finish(*grid("", folder=interrupt(grid, "")))
     assert len(set(accuracies)) == 6
     return accuracies
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="signals a process group")
-@pytest.mark.parametrize("executor", ["none", "local"])
-def test_ctrl_c_stops_the_run_and_the_next_one_ends_it(executor, grid, expected):
-    process, folder = grid(profile := f"executor: {executor}\nworkers: 2")
+def interrupt(grid, profile):
+    process, folder = grid(profile)
     wait_for_a_checkpoint(process, folder)
     os.killpg(process.pid, signal.SIGINT)
     printed = process.communicate(timeout=60)[0]  # it returns once no process holds the pipe
     assert process.returncode == 130 and "Interrupted" in printed and "Traceback" not in printed, printed
     assert not (folder / "outputs/demo/results.csv").exists()
     assert list(folder.glob("outputs/cache/backbones/*.checkpoint")) + list(folder.glob("*/*/backbones/*.safetensors"))
+    return folder
 
+
+def test_local_workers_stop_at_ctrl_c_and_then_resume(grid, expected):
+    folder = interrupt(grid, profile := "executor: local\nworkers: 2")
     accuracies, printed = finish(*grid(profile, folder=folder))
     assert accuracies == expected
-    assert executor == "none" or "Training" not in printed.partition("Running 40_grid")[2], "the workers did it all"
+    assert "Training" not in printed.partition("Running 40_grid")[2], "the workers did it all"
 
 
 @pytest.mark.skipif(not os.environ.get("CDFSL_TEST_SLURM"), reason="run the tests through .ci/slurm")

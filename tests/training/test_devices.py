@@ -9,10 +9,10 @@ import torch
 import cdfsl_lib as cd
 from cdfsl_lib.data import pixels as pixels_module
 from cdfsl_lib.data.pixels import Pixels
+from cdfsl_lib.hardware import Hardware
 from cdfsl_lib.models.backbones import Backbone
 from cdfsl_lib.models.episodic import EPISODIC_METHODS
 from cdfsl_lib.training.batches import Batches
-from cdfsl_lib.training.hardware import Hardware
 from cdfsl_lib.training.pretrain import Stage
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

@@ -18,13 +18,13 @@ from cdfsl_lib.data.images import ImageSet
 from cdfsl_lib.data.load import load_dataset
 from cdfsl_lib.evaluation import evaluate
 from cdfsl_lib.extraction import extract, frozen_backbone
+from cdfsl_lib.hardware import Hardware, choose_hardware
 from cdfsl_lib.losses import cosines
 from cdfsl_lib.models.ours.recipe import Recipe
 from cdfsl_lib.samplers import SmallClassWarning, sample_episodes
 from cdfsl_lib.study import published
 from cdfsl_lib.study.evidence import domain_points, published_evidence
 from cdfsl_lib.study.results import write_csv
-from cdfsl_lib.training.hardware import Hardware, choose_hardware
 
 RESNET = Recipe(extractors=("resnet18",), middle_layers=False)
 MOST_WAYS = MOST_SHOTS = 5

@@ -6,9 +6,9 @@ from functools import cache
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from cdfsl_lib.hardware import Hardware
 from cdfsl_lib.models.backbones import load_backbone
 from cdfsl_lib.study.timings import seconds
-from cdfsl_lib.training.hardware import Hardware
 
 SIDE = {"cpu": 1536, "cuda": 8192, "mps": 4096}
 

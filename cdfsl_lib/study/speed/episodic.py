@@ -11,6 +11,7 @@ from torchvision import transforms
 
 import cdfsl_lib as cd
 from cdfsl_lib.episodic_evaluation import ZOOM
+from cdfsl_lib.hardware import choose_hardware
 from cdfsl_lib.models.episodic import EpisodeBatch, EpisodicMethod
 from cdfsl_lib.models.episodic.files import method_class
 from cdfsl_lib.samplers import draw_images, usable_classes
@@ -21,7 +22,6 @@ from cdfsl_lib.study.speed.clock import Timing, step_seconds
 from cdfsl_lib.study.stages import episodic_stage
 from cdfsl_lib.study.timings import seconds
 from cdfsl_lib.training.episodic.train import build_optimizer
-from cdfsl_lib.training.hardware import choose_hardware
 
 IMAGES_PER_CLASS = 40  # of the set that is trained on
 LEAST_SECONDS_OF_TESTING = 0.25

@@ -16,13 +16,13 @@ import numpy as np
 import torch
 
 import cdfsl_lib as cd
+from cdfsl_lib.hardware import choose_hardware
 from cdfsl_lib.progress import report
 from cdfsl_lib.study.parameters import Parameters
 from cdfsl_lib.study.speed import PROBE_SHOT, episodic, step_config, usual
 from cdfsl_lib.study.speed.arithmetic import against_peak, operations, operations_per_image
 from cdfsl_lib.study.speed.clock import Timing, step_seconds
 from cdfsl_lib.study.timings import seconds
-from cdfsl_lib.training.hardware import choose_hardware
 
 OUR_STEPS_PER_USUAL_STEP = 4  # so that both sides are timed for about as long
 BATCHES_IN_TRAINING_SET = 5

@@ -14,13 +14,13 @@ from cdfsl_lib.data.images import ImageSet
 from cdfsl_lib.data.pixels import PixelBatch, Pixels
 from cdfsl_lib.errors import InputError
 from cdfsl_lib.evaluation import batch_for, check_inputs, map_images
+from cdfsl_lib.hardware import Hardware, choose_hardware
 from cdfsl_lib.models.backbones import Backbone
 from cdfsl_lib.models.episodic import EpisodicMethod, Options
 from cdfsl_lib.models.episodic.files import from_record, method_class, options_for, to_record
 from cdfsl_lib.samplers import usable_classes
 from cdfsl_lib.training.episodic.batches import Course, EpisodeBatches
 from cdfsl_lib.training.episodic.selection import Validation
-from cdfsl_lib.training.hardware import Hardware, choose_hardware
 from cdfsl_lib.training.loop import Selection, Training
 from cdfsl_lib.training.memory import TRIAL_STEPS, within_memory
 from cdfsl_lib.training.methods import own_code
