@@ -78,7 +78,10 @@ def write(path: Path, kind: str, record: Record) -> None:
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in record.tensors.items()}
     header = {"kind": kind, "format_version": str(FORMAT_VERSION), "values": json.dumps(record.values)}
     with atomic(path) as scratch:
+        scratch.touch()
+        usual_mode = scratch.stat().st_mode
         safetensors.torch.save_file(tensors, scratch, header)
+        scratch.chmod(usual_mode)  # safetensors makes its files private, which a shared cache cannot use
 
 
 def read(path: Path, kind: str) -> Record:

@@ -104,3 +104,17 @@ def test_copies_of_one_image_get_different_views_in_range():
     views = ours.augment(batch_of(PHOTO, 64), "strong", 128, np.random.default_rng(0))
     assert len(views.flatten(1).sum(dim=1).unique()) == 64
     assert views.min() >= 0 and views.max() <= 1 + 1e-5
+
+
+@given(st.floats(-15, 15))
+def test_a_rotation_equals_torchvisions_away_from_the_corners(degrees):
+    image = tv.to_tensor(PHOTO[:, :48].copy())
+    expected = in_our_layout(tv.rotate(image, degrees, transforms.InterpolationMode.BILINEAR))
+    got = ours.rotate(in_our_layout(image), np.array([degrees]))
+    torch.testing.assert_close(got[:, 8:-8, :, 8:-8], expected[:, 8:-8, :, 8:-8], atol=1e-4, rtol=0)
+
+
+def test_a_zoom_equals_enlarging_and_cropping_the_centre():
+    expected = tv.to_tensor(tv.center_crop(tv.resize(Image.fromarray(PHOTO), [46, 46]), [40, 40]))
+    got = resize(batch_of(PHOTO), 40, zoom=1.15)[0]
+    torch.testing.assert_close(got[:, 1:-1, 1:-1], expected[:, 1:-1, 1:-1], atol=1.5 / 255, rtol=0)

@@ -59,3 +59,17 @@ def test_ridge_and_logistic_equal_scikit_learns(n_shot, dim):
         assert ridge[episode].numpy() == pytest.approx(Ridge(penalty).fit(support, y).predict(queries), abs=1e-4)
         expected = LogisticRegression(tol=1e-8, max_iter=1000).fit(support.double(), labels).predict_proba(queries)
         assert logistic[episode].softmax(dim=1).numpy() == pytest.approx(expected, abs=3e-3)
+
+
+def test_the_cosine_probe_equals_sgd_on_a_direction_and_a_length():
+    x, labels, y = supports(3, 2, 16)
+    x = F.normalize(x, dim=2)
+    (start, _), batches = heads.start_and_batches(x, y, torch.Generator().manual_seed(0))
+    direction, length = start[0].clone().requires_grad_(), start[0].norm(dim=0).requires_grad_()
+    optimizer = torch.optim.SGD([direction, length], lr=0.01, momentum=0.9, dampening=0.9, weight_decay=0.001)
+    for batch in batches:
+        optimizer.zero_grad()
+        F.cross_entropy(2 * length * (x[0, batch] @ F.normalize(direction, dim=0)), labels[batch]).backward()
+        optimizer.step()
+    weight, _ = heads.cosine_probe(x, y, torch.Generator().manual_seed(0))
+    torch.testing.assert_close(weight[0], 2 * length * F.normalize(direction, dim=0), atol=1e-4, rtol=1e-3)

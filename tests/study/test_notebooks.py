@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 
+import cdfsl_lib as cd
 from cdfsl_lib.study.observations import TESTS
 from cdfsl_lib.study.provenance import read_records
 
@@ -98,6 +99,24 @@ def test_nbval_fails_on_one_changed_number(demo):
     nbformat.write(node, folder / "changed.ipynb")
     finished = run(sys.executable, "-m", "pytest", "-q", "--nbval", "--nbval-current-env", "changed.ipynb")
     assert re.search(r"\b1 failed", finished.stdout), finished.stdout
+
+
+def test_a_users_folders_give_predictions_and_their_names_stay_text(demo):
+    folder, run, _ = demo
+    scenes, names = cd.load_dataset("demo_scenes"), ["=HYPERLINK(1)", "<script>x"]
+    for label, name in zip((0, 4), names, strict=True):
+        for count, path in enumerate(scenes.subset(scenes.labels == label).paths[:75:15]):
+            (place := folder / ("my classes/" + name if count else "@new")).mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, place / f"<b>{label} {count}.PNG")
+    (folder / "my classes/notes.txt").touch()
+    folders = ["-p", "labelled", "my classes", "-p", "predict", "@new"]
+    finished = run("bash", "run_all.sh", "demo", "20", *folders, "-p", "profile", "own", "-p", "minutes", "0")
+    assert finished.returncode == 0, finished.stderr
+    predictions = pd.read_csv(folder / "outputs/own/predictions.csv")
+    assert predictions["label"].tolist() == [f"'{names[0]}", names[1]] and predictions["path"][0].startswith("'@new/")
+    page = BeautifulSoup((folder / "outputs/own/pages/20_your_images.html").read_bytes(), "html.parser")
+    assert not page.select("script, b") and names[1] in page.get_text() and "notes.txt" in page.get_text()
+    assert set(cd.FewShotClassifier.load(folder / "outputs/own/classifier.safetensors").classes_) == set(names)
 
 
 def test_plain_papermill_takes_an_override(demo):

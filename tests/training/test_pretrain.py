@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 import cdfsl_lib as cd
 from cdfsl_lib.data.pixels import Pixels
 from cdfsl_lib.models.pretraining import SSL_METHODS, Method
-from cdfsl_lib.training import hardware, loop
+from cdfsl_lib import hardware
+from cdfsl_lib.training import loop
 from cdfsl_lib.training.batches import Batches
 from cdfsl_lib.training.pretrain import CollapseWarning
 from cdfsl_lib.training.schedules import halving_on_plateau, tenfold_drops
