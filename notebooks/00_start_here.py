@@ -26,7 +26,7 @@ n_shot = 5  # labelled images of each
 n_query = 15  # images of each to classify
 n_episodes = 200
 image_size = 24
-epochs = 15  # of self-supervised training
+epochs = 8  # of self-supervised training
 partial = False  # accept an incomplete copy of the dataset
 profile = "demo"  # the folder in outputs/
 

@@ -13,7 +13,7 @@
 # %% [markdown]
 # # How does T3S fit its encoder to a task that it has never seen?
 #
-# Yuan et al. 2022, Equations 1 to 10. It takes about fifteen seconds with the `demo` profile and ten minutes with
+# Yuan et al. 2022, Equations 1 to 10. It takes about fifteen seconds with the `demo` profile and twenty minutes with
 # `laptop`, nearly all of it training. You need not have read the paper.
 #
 # So far, one frozen backbone has served every episode. **T3S** reads the support images first, sums the task up in a
@@ -33,17 +33,17 @@ source = "demo_photos"  # the only images that training sees
 validation = "demo_objects"  # other classes, on which the weights are chosen
 backbone = "resnet10_half"
 image_size = 24
-trunk = {"budget": 6000, "batch_size": 64, "milestones": [0.8]}  # the supervised start that all methods share
-budget = 1200  # images through the trunk for each method after that, so that all get equal compute
+trunk = {"budget": 4000, "batch_size": 64, "milestones": [0.8]}  # the supervised start that all methods share
+budget = 600  # images through the trunk for each method after that, so that all get equal compute
 episodic = {  # changes to the methods' own options, which suit runs a thousand times longer
     "all": {
         "augmentation": "t3s",
         "n_query": 3,
         "episodes_per_step": 2,
-        "warm_up": 40,
+        "warm_up": 24,
         "trunk_rate": 0.0001,
-        "validations": 3,
-        "validation_episodes": 20,
+        "validations": 2,
+        "validation_episodes": 10,
     },
     "leo": {"trunk_rate": 0},
     "awgim": {"trunk_rate": 0},

@@ -21,28 +21,28 @@
 
 # %% tags=["parameters"]
 targets = ["demo_digits", "demo_textures"]
-readings = [{"residual": False}, {"scale": 1}]  # other readings of the paper, as changes to T3S's options
+readings = [{"scale": 1}]  # other readings of the paper, as changes to T3S's options
 n_way = 5
 n_shot = 5
 n_shots = [1, 5]  # for the readings
 n_query = 15
 fewer_queries = {}  # for targets whose classes are too small for n_query
-n_episodes = 100
+n_episodes = 50
 source = "demo_photos"  # the only images that training sees
 validation = "demo_objects"  # other classes, on which the weights are chosen
 backbone = "resnet10_half"
 image_size = 24
-trunk = {"budget": 6000, "batch_size": 64, "milestones": [0.8]}  # the supervised start that all methods share
-budget = 1200  # images through the trunk for each method after that, so that all get equal compute
+trunk = {"budget": 4000, "batch_size": 64, "milestones": [0.8]}  # the supervised start that all methods share
+budget = 600  # images through the trunk for each method after that, so that all get equal compute
 episodic = {  # changes to the methods' own options, which suit runs a thousand times longer
     "all": {
         "augmentation": "t3s",
         "n_query": 3,
         "episodes_per_step": 2,
-        "warm_up": 40,
+        "warm_up": 24,
         "trunk_rate": 0.0001,
-        "validations": 3,
-        "validation_episodes": 20,
+        "validations": 2,
+        "validation_episodes": 10,
     },
     "leo": {"trunk_rate": 0},
     "awgim": {"trunk_rate": 0},

@@ -28,26 +28,26 @@
 target = "demo_traits"  # a folder of images, or a catalog set that has several label columns
 labels = ""  # the table for a folder
 criteria = []  # columns of the table; if empty, all that can fill an episode
-competitors = ["baseline", "baseline++", "matchingnet", "protonet", "metaoptnet", "lgm", "feat"]
+competitors = ["baseline", "matchingnet", "protonet", "lgm"]
 n_way = 3  # or as many classes as a criterion has
 n_shot = 5
 n_query = 15
-n_episodes = 300  # of all criteria together
+n_episodes = 150  # of all criteria together
 source = "demo_photos"  # the only images that training sees
 validation = "demo_objects"  # other classes, on which the weights are chosen
 backbone = "resnet10_half"
 image_size = 24
-trunk = {"budget": 6000, "batch_size": 64, "milestones": [0.8]}  # the supervised start that all methods share
-budget = 1200  # images through the trunk for each method after that, so that all get equal compute
+trunk = {"budget": 4000, "batch_size": 64, "milestones": [0.8]}  # the supervised start that all methods share
+budget = 600  # images through the trunk for each method after that, so that all get equal compute
 episodic = {  # changes to the methods' own options, which suit runs a thousand times longer
     "all": {
         "augmentation": "t3s",
         "n_query": 3,
         "episodes_per_step": 2,
-        "warm_up": 40,
+        "warm_up": 24,
         "trunk_rate": 0.0001,
-        "validations": 3,
-        "validation_episodes": 20,
+        "validations": 2,
+        "validation_episodes": 10,
     },
     "leo": {"trunk_rate": 0},
     "awgim": {"trunk_rate": 0},

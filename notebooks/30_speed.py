@@ -18,14 +18,14 @@
 # **Ours** is the public functions with their defaults.
 #
 # Leave the machine alone while this runs: about a minute with the `demo` profile, whose small images understate the
-# gains in training, and twenty minutes with `laptop`. Timings are kept until the code, the parameters or the
+# gains in training, and ten minutes with `laptop`. Timings are kept until the code, the parameters or the
 # hardware change, or until you set `remeasure`.
 
 # %% tags=["parameters"]
 target = "demo_digits"
 backbone = "resnet10"
 pretrained = False
-image_size = 48
+image_size = 32
 batch_size = 32
 timed_methods = ["ssl/simclr"]  # also "sl", "ssl/moco", "msl/byol", "msl+/startup" and so on
 small_sizes = []  # further image sizes for the first of them, such as [64, 84]
@@ -39,7 +39,7 @@ episodic = {"all": {"n_query": 3, "episodes_per_step": 2}}  # as in notebook 11
 n_way = 5
 n_shots = [1, 5]
 n_query = 15
-n_episodes = 600
+n_episodes = 200
 remeasure = False
 partial = False
 device = "auto"

@@ -98,14 +98,17 @@ competitors: [baseline, baseline++, matchingnet, maml, protonet, relationnet, gn
   target: fashion_products
 
 20_your_images:
+  minutes: 0.5
   target: eurosat
 
 21_beyond_the_papers:
   public_image_size: 224
+  recipes: [{diffuse: false}, {choose_layers: false}, {middle_layers: false}, {whiten: false},
+            {extractors: [dinov2]}, {extractors: [dino, resnet18]}]
   targets: [eurosat, isic, crop_disease, cub, miniplaces, flowers]
 
 30_speed:
-  target: eurosat
+  target: cub
   backbone: resnet18
   pretrained: true
   image_size: 224

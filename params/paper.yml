@@ -82,10 +82,13 @@ competitors: [baseline, baseline++, matchingnet, maml, protonet, relationnet, gn
   n_episodes: 1000
 
 20_your_images:
+  minutes: 10
   target: eurosat
 
 21_beyond_the_papers:
   public_image_size: 224
+  recipes: [{diffuse: false}, {choose_layers: false}, {middle_layers: false}, {whiten: false},
+            {extractors: [dinov2]}, {extractors: [dino, resnet18]}]
   targets: [eurosat, crop_disease, isic, chestx, places, plantae, cars, cub]
 
 30_speed:

@@ -9,6 +9,13 @@ import cdfsl_lib as cd
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"  # PyTorch is not loaded yet, and each worker has one core
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that the workers end together."""
+    items.sort(key=lambda item: item.path.name not in ("test_notebooks.py", "test_executors.py"))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -147,7 +147,7 @@ def judge(numbers: Sequence[str], bodies: Sequence[Evidence]) -> pd.DataFrame:
 
 def effect_text(row: pd.Series) -> str:
     unit = TESTS[row["observation"]].unit
-    span = f" [{row['low']:+.2f}, {row['high']:+.2f}]" * (row["low"] != row["high"])
+    span = f" [{row['low']:+.2f}, {row['high']:+.2f}]" * bool(row["low"] != row["high"])
     return "" if pd.isna(row["effect"]) else f"{row['effect']:+.2f} {unit}{span}"
 
 

@@ -22,7 +22,11 @@ AXIS_TITLES = {"unlabeled_ratio": "Share of the target used without labels", "ga
 class NotebookFigure(Figure):
     """Shows itself when it is a cell's value, and only then: pyplot does not know of it."""
 
+    just_saved = b""  # so that a cell that saves and shows a figure draws it once
+
     def _repr_png_(self) -> bytes:
+        if drawn := self.__dict__.pop("just_saved", b""):
+            return drawn
         image = io.BytesIO()
         self.savefig(image, format="png", dpi=DOTS_PER_INCH)
         return image.getvalue()
@@ -38,6 +42,8 @@ def use_style() -> None:
 def save_figure(figure: Figure, stem: Path) -> None:
     with store.atomic(stem.with_suffix(".png")) as scratch:
         figure.savefig(scratch, format="png", dpi=DOTS_PER_INCH)
+        if isinstance(figure, NotebookFigure):
+            figure.just_saved = scratch.read_bytes()
     figure.set_layout_engine("none")  # keep the layout just computed, which takes longer than the drawing
     with store.atomic(stem.with_suffix(".pdf")) as scratch:
         figure.savefig(scratch, format="pdf", metadata={"CreationDate": None})

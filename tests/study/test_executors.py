@@ -28,7 +28,7 @@ sources = {"demo_photos": "test_resnet"}
 targets = ["demo_digits"]
 image_size = 16
 batch_size = 16
-budget = 1200
+budget = 900
 n_episodes = 50
 profile = "demo"
 

@@ -40,7 +40,7 @@ def lab(tmp_path):
     """The address of JupyterLab, started from a sub-folder of a new study by a user with no settings."""
     main(["init", str(tmp_path / "study")])
     first = tmp_path / "study/notebooks/00_start_here.py"
-    first.write_text(first.read_text("utf-8").replace("epochs = 15", "epochs = 1") + SLOW_CELL, "utf-8")
+    first.write_text(first.read_text("utf-8").replace("epochs = 8", "epochs = 1") + SLOW_CELL, "utf-8")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     environment = {name: value for name, value in os.environ.items() if not name.startswith("CDFSL_")}

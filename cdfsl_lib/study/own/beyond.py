@@ -24,7 +24,7 @@ from cdfsl_lib.study.session import Study
 from cdfsl_lib.study.tables import limits, over_seeds
 from cdfsl_lib.study.timings import remembered, seconds
 
-TIMED_IMAGES = 128
+TIMED_IMAGES = 32
 
 
 def records_table(results: pd.DataFrame) -> Table:

@@ -22,9 +22,7 @@ def map_figure(similarity: Coordinate, difficulty: Coordinate | None) -> Figure:
     ax = figure.axes[0]
     if difficulty:
         ax.errorbar(similarity.value, difficulty.value, difficulty.error, similarity.error, "k*", ms=14, elinewidth=0.8)
-        ax.annotate(
-            "Yours, roughly", (similarity.value, difficulty.value), (7, 7), textcoords="offset points", weight="bold"
-        )
+        ax.annotate("Yours", (similarity.value, difficulty.value), (-40, 7), textcoords="offset points", weight="bold")
     else:
         ax.axvspan(similarity.value - similarity.error, similarity.value + similarity.error, color="0.9", zorder=0)
         ax.set_xlabel("Domain similarity (yours is in the grey band)")

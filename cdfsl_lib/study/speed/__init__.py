@@ -76,9 +76,11 @@ def compare(timings: dict[str, Any], *kinds: str) -> pd.DataFrame:
 
 def speed_figure(study: Study, timings: pd.DataFrame) -> Figure:
     figure, (ax,) = panels(1, "How many times as fast as the usual recipe", size=(8, 0.9 + 0.3 * len(timings)))
-    names = [("T3S: " if job.startswith("t3s") else "") + _job_title(job, study) for job in timings["job"]]
+    names = [("T3S. " if job.startswith("t3s") else "") + _job_title(job, study) for job in timings["job"]]
     ax.bar_label(ax.barh(names, timings["speed_up"] - 1, left=1), timings["speed_up"].map("{:.1f}×".format), padding=3)
-    ax.set(xscale="log", xlabel=f"Speed-up ({study.workshop.hardware})", ylim=(len(names) - 0.5, -0.5), xmargin=0.15)
+    ax.set(xscale="log", xlabel=f"Speed-up ({study.workshop.hardware})", ylim=(len(names) - 0.5, -0.5), xmargin=0.2)
+    ax.xaxis.set_major_formatter("{x:g}×")
+    ax.minorticks_off()
     return figure
 
 

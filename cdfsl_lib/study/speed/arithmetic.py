@@ -14,10 +14,10 @@ SIDE = {"cpu": 1536, "cuda": 8192, "mps": 4096}
 
 
 @cache
-def peak(hardware: Hardware) -> float:
+def peak(device: torch.device, precision: torch.dtype) -> float:
     """Operations a second, in the best of five tries."""
-    side = SIDE[hardware.device.type]
-    matrix = torch.rand(side, side, device=hardware.device).to(hardware.precision)
+    side = SIDE[device.type]
+    matrix = torch.rand(side, side, device=device).to(precision)
     return 2 * side**3 / min(seconds(lambda: float((matrix @ matrix)[0, 0])) for _ in range(5))
 
 
@@ -35,4 +35,5 @@ def operations_per_image(name: str, image_size: int, training: bool) -> int:
 
 
 def against_peak(timing: dict[str, float], n_operations: float, hardware: Hardware) -> dict[str, float]:
-    return timing | {"peak": peak(hardware), "share_of_peak": n_operations / timing["seconds"] / peak(hardware)}
+    limit = peak(hardware.device, hardware.precision)
+    return timing | {"peak": limit, "share_of_peak": n_operations / timing["seconds"] / limit}
