@@ -5,7 +5,7 @@ set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 export CDFSL_ROOT=$root
 
-if command -v cdfsl >/dev/null; then
+if found=$(command -v cdfsl) && [[ ! $found -ef $root/.venv/bin/cdfsl || ! -e $root/.venv/pyproject.toml ]]; then
   exec cdfsl run "$@"
 fi
 

@@ -27,6 +27,7 @@
 labelled = ""  # if empty, a sample of `target`
 labels = ""  # a table, if `labelled` is a plain folder of images
 label_column = ""  # if the table has several
+path_column = ""  # if several name images
 unlabeled = ""  # a folder of images of the same kind; other classes among them do no harm
 predict = ""  # if empty, the unlabelled images, or else the labelled ones
 minutes = 0.2  # for trying the paper's schemes; the classifier itself is always fitted
@@ -82,7 +83,7 @@ Text(
 
 # %%
 predictions = classifier.predict(images.new)
-study.save(figures.doubts_figure(images.new, predictions), "doubts")
+study.save(figures.doubts_figure(images, predictions), "doubts")
 
 # %% tags=["headline"]
 reading.save_predictions(study, predictions)

@@ -1,7 +1,9 @@
 """The ways that a user can point at images: a folder, a table, a list of files, or a loaded set."""
 
 import os
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Mapping
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ import numpy as np
 
 from cdfsl_lib.data.folders import IMAGE_SUFFIXES, is_image, list_files
 from cdfsl_lib.data.images import ImageSet
-from cdfsl_lib.data.listing import some
+from cdfsl_lib.data.listing import IncompleteDataError, some
 from cdfsl_lib.data.load import existing, load_dataset
 from cdfsl_lib.data.sheets import readings
 from cdfsl_lib.errors import InputError
@@ -52,6 +54,11 @@ def require_images(images: ImageSet) -> ImageSet:
 
 def read_pool(images: Images | None) -> ImageSet:
     pool = read_images([] if images is None else images)
+    if isinstance(images, str | Path) and not len(pool):
+        types = " ".join(IMAGE_SUFFIXES)
+        warnings.warn(
+            f"The unlabelled folder {pool.name} holds no images. These types are read: {types}.", stacklevel=3
+        )
     if len(pool) > MAX_UNLABELED:
         raise InputError(
             f"{pool.name} has {len(pool):,} unlabelled images. Use a sample of {MAX_UNLABELED:,} or fewer."
@@ -77,7 +84,11 @@ def read_labelled(
             raise InputError(
                 "A list of labels needs a list of files in the same order. Pass that in place of the folder."
             )
-        found = load_dataset(folder, labels=labels, label_column=label_column, path_column=path_column)
+        try:
+            found = load_dataset(folder, labels=labels, label_column=label_column, path_column=path_column)
+        except IncompleteDataError as error:
+            shortfall = str(error).partition(" Get the complete set")[0]
+            raise InputError(f"{shortfall} Restore the missing files, or remove their rows from the table.") from None
     elif isinstance(images, ImageSet) and labels is None:
         found = images
     else:
@@ -100,19 +111,24 @@ def _folder_of(table: Path) -> Path:
             f"{shown(table)} is one image. Pass a folder of class folders, or a table of paths and labels."
         )
     cells = {cell for rows in readings(table) for _, row in rows for cell in row if is_image(cell)}
-    paths = [existing(cell.replace("\\", "/"), table.parent, Path.cwd()) for cell in cells]
-    outside = any(path and not path.is_relative_to(table.parent) for path in paths)
-    return Path(os.path.commonpath([path.parent for path in paths if path])) if outside else table.parent
+    found = (existing(cell.replace("\\", "/"), table.parent, Path.cwd()) for cell in cells)
+    beside, *folders = (Path(os.path.normpath(path)).parent for path in (table, *found) if path)
+    return beside if all(each.is_relative_to(beside) for each in folders) else Path(os.path.commonpath(folders))
 
 
 def _paired(images: ImageSet, labels: Any) -> ImageSet:
     import pandas as pd  # slow to import
 
+    if isinstance(labels, Mapping):
+        raise InputError("labels is a mapping. Pass its files and its labels as two lists: list(d), list(d.values()).")
     listed = [] if labels is None or isinstance(labels, str | Path) else list(labels)
     if len(listed) != len(images):
         raise InputError(f"There are {len(images)} files and {len(listed)} labels. Pass a label for each file.")
     names = ["" if pd.isna(label) else str(label).strip() for label in listed]
     if blank := [file for file, name in zip(images.files, names, strict=True) if not name]:
         raise InputError(f"These files have no label: {some(blank)}. Label them, or pass them as unlabeled.")
-    classes, indices = np.unique(names, return_inverse=True)
+    whole = all(
+        isinstance(label, Real) and not isinstance(label, bool) and float(label).is_integer() for label in listed
+    )
+    classes, indices = np.unique(np.array(listed, np.int64) if whole else np.array(names), return_inverse=True)
     return ImageSet(images.name, images.root, images.files, indices, classes.tolist())

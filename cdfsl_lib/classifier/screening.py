@@ -46,8 +46,9 @@ def screen(labelled: ImageSet, pool: ImageSet, side: int) -> Screening:
     for group in groups.values():
         disputed = len({labelled.labels[index] for index in group if index < n}) > 1
         kept += group[: not disputed]
-        if len(group) > 1:
-            (conflicts if disputed else copies).append([shown(paths[index]) for index in group])
+        # The pool may hold the labelled folder, and a file is no copy of itself.
+        if len(names := list(dict.fromkeys(shown(paths[index]) for index in group))) > 1 or disputed:
+            (conflicts if disputed else copies).append(names)
     chosen = np.array(kept, np.intp)
 
     if emptied := sorted(set(labelled.labels.tolist()) - set(labelled.labels[chosen[chosen < n]].tolist())):

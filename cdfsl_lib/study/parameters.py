@@ -84,6 +84,7 @@ class Parameters(Settings):
     recipes: list[dict[str, Any]] = Field(default=[])
     labelled: str = ""
     label_column: str = ""
+    path_column: str = ""
     unlabeled: str = ""
     predict: str = ""
     minutes: Annotated[float, Field(ge=0)] = 2.0

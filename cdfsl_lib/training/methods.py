@@ -34,7 +34,10 @@ def build_optimizer(config: PretrainConfig, method: Method, fused: bool | None) 
     parameters = [weights for weights in method.parameters() if weights.requires_grad]
     if (config.optimizer or config.recipe.optimizer) == "adam":
         return torch.optim.Adam(parameters, fused=fused)
-    return torch.optim.SGD(parameters, momentum=0.9, weight_decay=1e-4, fused=fused)
+    optimizer = torch.optim.SGD(parameters, momentum=0.9, weight_decay=1e-4, fused=fused)
+    if method.backbone.precision == torch.float16:  # a first step that overflows would leave these uninitialised
+        optimizer.state.update({weights: {"momentum_buffer": torch.zeros_like(weights)} for weights in parameters})
+    return optimizer
 
 
 def stage_identity(config: PretrainConfig) -> list[object]:

@@ -120,6 +120,31 @@ def test_a_table_gives_what_class_folders_do(form, small, folder, new):
     pd.testing.assert_frame_equal(classifier.predict(new), small().fit(root).predict(new), rtol=1e-4)
 
 
+def test_a_table_may_lie_beside_the_folder_that_it_names(small, folder, tmp_path):
+    rows = [f"../pets/{file.parent.name}/{file.name},{file.parent.name}" for file in folder().rglob("*.png")]
+    (tmp_path / "notes").mkdir()
+    (table := tmp_path / "notes/labels.csv").write_text("\n".join(["path,label", *rows]), "utf-8")
+    assert len(small().fit(table).labelled_) == 12
+    (tmp_path / "pets/NA/0.png").unlink()
+    with pytest.raises(cd.InputError, match=r"NA/0.png is missing.*remove their rows"):
+        small().fit(table)
+
+
+def test_whole_numbers_stay_numbers(small, folder, tmp_path):
+    files, labels = sorted(folder().rglob("*.png")), [10] * 4 + [2.0] * 4 + [-1] * 4
+    small().fit(files, labels).save(tmp_path / "numbers")
+    classifier = cd.FewShotClassifier.load(tmp_path / "numbers")
+    assert classifier.classes_.tolist() == [-1, 2, 10] and classifier.predict(files)["label"].tolist() == labels
+
+
+def test_a_pool_may_hold_the_labelled_folder_and_an_empty_one_is_reported(small, folder, tmp_path):
+    labelled = folder("all/labelled")
+    assert not small().fit(labelled, unlabeled=tmp_path / "all").screening_.copies
+    (tmp_path / "scans").mkdir()
+    with pytest.warns(UserWarning, match="scans holds no images"):
+        small().fit(labelled, unlabeled=tmp_path / "scans")
+
+
 def test_train_and_test_are_not_two_classes(small, folder, tmp_path):
     folder("split/train"), folder("split/test")
     with pytest.raises(cd.InputError, match=r"splits.*train"):

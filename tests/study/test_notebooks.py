@@ -108,7 +108,7 @@ def test_a_users_folders_give_predictions_and_their_names_stay_text(demo):
         for count, path in enumerate(scenes.subset(scenes.labels == label).paths[:75:15]):
             (place := folder / ("my classes/" + name if count else "@new")).mkdir(parents=True, exist_ok=True)
             shutil.copy(path, place / f"<b>{label} {count}.PNG")
-    (folder / "my classes/notes.txt").touch()
+    (folder / "my classes" / names[0] / "notes.txt").touch()
     folders = ["-p", "labelled", "my classes", "-p", "predict", "@new"]
     finished = run("bash", "run_all.sh", "demo", "20", *folders, "-p", "profile", "own", "-p", "minutes", "0")
     assert finished.returncode == 0, finished.stderr

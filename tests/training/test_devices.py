@@ -67,6 +67,7 @@ def test_fp16_scales_its_gradients_and_resumes_the_scale(steps, tmp_path):
     weights = [each.clone() for each in training.method.parameters()]
     training.take_step(next(batches(0, 1)))
     assert all(map(torch.equal, weights, training.method.parameters()))
+    assert not any(state["momentum_buffer"].any() for state in training.optimizer.state.values())
     training._save(tmp_path / "checkpoint")
     resumed, _ = steps("ssl", "simclr", torch.device("cpu"), torch.float16)
     resumed._resume(tmp_path / "checkpoint")

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cdfsl_lib as cd
+from cdfsl_lib import hardware
 from cdfsl_lib.data.pixels import Pixels
 from cdfsl_lib.models.pretraining import SSL_METHODS, Method
-from cdfsl_lib import hardware
 from cdfsl_lib.training import loop
 from cdfsl_lib.training.batches import Batches
 from cdfsl_lib.training.pretrain import CollapseWarning

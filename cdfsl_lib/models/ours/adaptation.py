@@ -22,7 +22,7 @@ NATIVE, FOREIGN = 0.15, 0.6  # likeness of different classes, over closeness to 
 DEFAULT_SHARE = torch.tensor([0.3])  # of the mix for objects, where the pool does not choose
 DIFFUSION_SHARE = 0.5
 RIDGE_PENALTY = 0.3
-SEARCH_AXES = 512
+SEARCH_AXES, MOST_FOR_TREND = 512, 6000
 ROWS_AT_ONCE = 2048
 
 
@@ -48,7 +48,8 @@ class Adaptation:
             self._keep(f"block{place}", fit_whitening(block))
         rows = self._whiten_blocks(pool)
         if recipe.choose_layers:
-            self._keep("trend", fit_trend(unit_blocks(pool, recipe.blocks), rows, recipe.blocks))
+            some = slice(None, None, -(-len(pool) // MOST_FOR_TREND))  # its search is quadratic and wide
+            self._keep("trend", fit_trend(unit_blocks(pool[some], recipe.blocks), rows[some], recipe.blocks))
         rows = mix(rows, recipe.blocks, self.share(pool))
         self._keep("mixed", fit_whitening(rows))
         rows = whiten(rows, **self._part("mixed"))

@@ -6,9 +6,9 @@ import seaborn as sns
 from matplotlib.figure import Figure
 
 from cdfsl_lib.classifier.model import FewShotClassifier
-from cdfsl_lib.data.images import ImageSet
 from cdfsl_lib.data.resample import resize
 from cdfsl_lib.study.own.placement import Coordinate, papers_map
+from cdfsl_lib.study.own.reading import OwnImages
 from cdfsl_lib.study.pictures import TILE, read_pixels
 from cdfsl_lib.study.plots import domain_figure, panels
 
@@ -49,7 +49,10 @@ def confusion_figure(classifier: FewShotClassifier) -> Figure:
     return figure
 
 
-def doubts_figure(images: ImageSet, predictions: pd.DataFrame) -> Figure:
+def doubts_figure(own: OwnImages, predictions: pd.DataFrame) -> Figure:
+    if not own.may_show:
+        return panels(0, "These pictures are licensed for research only")[0]
+    images = own.new
     least = predictions.nsmallest(MOST_PICTURES, "confidence")
     figure, axes = panels(len(least), "The least certain predictions", per_row=6, size=(1.7, 1.9))
     pictures = resize(read_pixels(images, least.index), 2 * TILE).permute(0, 2, 3, 1).clamp(0, 1)

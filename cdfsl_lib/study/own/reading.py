@@ -11,10 +11,13 @@ from cdfsl_lib.classifier.inputs import read_images, read_labelled, read_pool, r
 from cdfsl_lib.classifier.model import FewShotClassifier
 from cdfsl_lib.data.images import ImageSet
 from cdfsl_lib.data.listing import some
+from cdfsl_lib.data.pixels import Pixels
 from cdfsl_lib.errors import InputError
 from cdfsl_lib.locations import shown
+from cdfsl_lib.models.ours.recipe import Recipe
 from cdfsl_lib.study.display import Table
 from cdfsl_lib.study.names import dataset_title
+from cdfsl_lib.study.pictures import may_show
 from cdfsl_lib.study.results import write_csv
 from cdfsl_lib.study.session import Study
 
@@ -28,6 +31,7 @@ class OwnImages:
     new: ImageSet  # to predict
     remarks: list[str]
     is_sample: bool = False
+    may_show: bool = True
 
 
 def read_own_images(study: Study) -> OwnImages | None:
@@ -39,9 +43,10 @@ def read_own_images(study: Study) -> OwnImages | None:
         study.requires(parameters.target, parameters.n_shot, "a classifier for sample images")
         return None if study.lacks else _sample(study)
     study.uses([], "a classifier for your images")
+    table = parameters.labels, parameters.label_column, parameters.path_column
     with warnings.catch_warnings(record=True, action="always") as caught:
-        labelled = read_labelled(parameters.labelled, parameters.labels or None, parameters.label_column or None)
-    pool = read_pool(parameters.unlabeled or None)
+        labelled = read_labelled(parameters.labelled, *(each or None for each in table))
+    pool = read_pool(require_images(read_images(parameters.unlabeled)) if parameters.unlabeled else None)
     new = require_images(read_images(parameters.predict)) if parameters.predict else pool or labelled
     return OwnImages(labelled, pool, new, [str(warning.message) for warning in caught])
 
@@ -58,10 +63,13 @@ def _sample(study: Study) -> OwnImages:
         rest.subset(np.sort(others[:SAMPLE_PREDICTIONS])),
         [f"No folder was given, so this is a sample of {dataset_title(name)}. Its pool has other classes too."],
         is_sample=True,
+        may_show=may_show(name),
     )
 
 
 def fit(study: Study, images: OwnImages) -> FewShotClassifier:
+    if images.new is not images.pool and images.new is not images.labelled:
+        Pixels(images.new, Recipe().decoded_side)  # so that a bad file is named before the long work
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # the notebook shows what they say
         return FewShotClassifier(**study.workshop.placement).fit(images.labelled, unlabeled=images.pool)
 
@@ -82,10 +90,10 @@ def reading_table(images: OwnImages, classifier: FewShotClassifier) -> Table:
 
 
 def _unread(images: OwnImages) -> list[str]:
-    sets = images.labelled, images.pool, images.new
-    folders = {each.root for each in sets if each.files and not Path(each.files[0]).is_absolute()}
-    present = {path for folder in folders for path in folder.rglob("*") if not path.is_dir()}
-    return sorted(map(shown, present.difference(*(each.paths for each in sets))))
+    """Only visible files that lie beside a read one: a table's own folder may be a home folder."""
+    read = {path for each in (images.labelled, images.pool, images.new) for path in each.paths}
+    beside = {path for folder in {path.parent for path in read} for path in folder.glob("[!.]*") if path.is_file()}
+    return sorted(map(shown, beside - read))
 
 
 def save_predictions(study: Study, predictions: pd.DataFrame) -> Table:
