@@ -8,15 +8,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import safetensors
-import safetensors.torch
 from filelock import FileLock
-from torch import Tensor
 
 from cdfsl_lib.errors import InputError
 from cdfsl_lib.locations import cache_root, shown
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 FORMAT_VERSION = 1
 
@@ -37,7 +38,7 @@ RECIPE_VERSIONS = {
 class Record:
     """What one file holds: tensors, and plain values that JSON can express."""
 
-    tensors: dict[str, Tensor] = field(default_factory=dict)
+    tensors: dict[str, "Tensor"] = field(default_factory=dict)
     values: dict[str, Any] = field(default_factory=dict)
 
 
@@ -75,12 +76,14 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def write(path: Path, kind: str, record: Record) -> None:
+    from safetensors.torch import save_file  # listing a dataset should not have to load PyTorch
+
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in record.tensors.items()}
     header = {"kind": kind, "format_version": str(FORMAT_VERSION), "values": json.dumps(record.values)}
     with atomic(path) as scratch:
         scratch.touch()
         usual_mode = scratch.stat().st_mode
-        safetensors.torch.save_file(tensors, scratch, header)
+        save_file(tensors, scratch, header)
         scratch.chmod(usual_mode)  # safetensors makes its files private, which a shared cache cannot use
 
 

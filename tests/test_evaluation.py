@@ -23,7 +23,7 @@ def test_features_equal_the_usual_recipes(digits):
         usual.PlainResNet("resnet10"),
     )
     plain.network.load_state_dict(backbone.network.state_dict())
-    files = usual.Files(images.paths, ["none"], 40)
+    files = usual.Files(images.paths, [usual.torchvision_transform("none", 40)])
     expected = plain.eval()(torch.stack([files[index][1][0] for index in range(len(images))])).detach()
     for precision, tolerance in [("fp32", 0.01), ("bf16", 0.03)]:
         features = cd.embed(backbone.train(), images, 40, precision=precision)

@@ -3,13 +3,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cdfsl_lib import store
+from cdfsl_lib import InputError, store
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_scraps(tmp_path):
     path = tmp_path / "kept.txt"
     path.write_text("old")
-    with pytest.raises(OSError, match="full"), store.atomic(path) as scratch:
+    with pytest.raises(InputError, match=r"could not be written \(full"), store.atomic(path) as scratch:
         scratch.write_text("half")
         raise OSError("full")
     assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]

@@ -5,8 +5,6 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import torch
-
 from cdfsl_lib import store
 
 SYSTEM_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
@@ -21,6 +19,8 @@ def walk(folder: Path, suffixes: tuple[str, ...]) -> list[str]:
             return os.fsdecode(kept.tensors["names"].numpy().tobytes()).split("\0")
     started, (files, dates) = time.time_ns(), _scan(folder, suffixes)
     if len(files) >= FEWEST_FILES_CACHED and max(dates.values()) < started - SETTLED_NANOSECONDS:
+        import torch
+
         names = torch.frombuffer(bytearray(os.fsencode("\0".join(files))), dtype=torch.uint8)
         store.write(entry.path, entry.kind, store.Record({"names": names}, dates))
     return files

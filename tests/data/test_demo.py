@@ -9,7 +9,7 @@ from cdfsl_lib.data.load import load_dataset
 
 
 def test_demo_sets_are_large_enough_and_share_nothing():
-    sets = [load_dataset(name) for name, dataset in CATALOG.items() if dataset.folder is None]
+    sets = [load_dataset(name) for name, dataset in CATALOG.items() if dataset.folder is None and not dataset.table]
     assert len(sets) == 5
     for images in sets:
         assert len(images.classes) >= 6 and np.bincount(images.labels).min() >= 60 and not images.partial
