@@ -80,7 +80,7 @@ episodes
 #
 # A **task** is one episode: $K$ labelled images of each of $N$ classes, and $Q$ queries.
 #
-# $$T = \big\{ \{(x_i, y_i)\}_{i=1}^{NK},\ \{x_{NK+1}, \dots, x_{NK+Q}\} \big\} \tag{1}$$
+# $$T = \{ \{(x_i, y_i)\}_{i=1}^{NK},\ \{x_{NK+1}, \dots, x_{NK+Q}\} \} \tag{1}$$
 #
 # It stays the same task if each image is turned, flipped or cropped a little, and if the classes and their images
 # are listed in another order. T3S makes two such **views** of every training task, and asks the network to agree

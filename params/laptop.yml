@@ -108,13 +108,13 @@ competitors: [baseline, baseline++, matchingnet, maml, protonet, relationnet, gn
   targets: [eurosat, isic, crop_disease, cub, miniplaces, flowers]
 
 30_speed:
-  target: cub
+  target: eurosat
   backbone: resnet18
   pretrained: true
   image_size: 224
-  timed_methods: [ssl/simclr]
+  timed_methods: [ssl/simclr, sl, ssl/moco, ssl/byol, ssl/simsiam, msl/simclr, msl+/startup, msl+/dynamic_distillation]
   small_sizes: [64, 84]
   timed_steps: 2
-  timed_episodes: 4
+  timed_episodes: 8
   episodic_size: 84
   competitor_size: 64

@@ -60,7 +60,7 @@ def test_it_is_listed_without_running(studies, project, empty_cache, capsys, mon
     printed = capsys.readouterr().out
     assert f"In all: {len(runs):,} distinct training runs" in printed and len(runs) > 500
     assert "image-net.org" in printed and printed.count("  resnet") == len(runs)
-    assert "6 hours  resnet18: SSL (simclr) on crop_disease\n" in printed, "the paper reports 6.1"
+    assert "6 hours  resnet18: SSL (simclr) on crop_disease [epochs=1000]" in printed, "the paper reports 6.1"
     assert re.search(r"about [\d,]+ days .* up to [\d.]+[GT]B", printed)
     assert not (project / "outputs").exists() and not empty_cache.exists()
 

@@ -165,7 +165,7 @@ def test_a_plateau_halves_the_rate_whether_or_not_the_run_was_resumed():
     ("cuda", "mps", "native", "expected"),
     [
         (True, False, True, "cuda torch.bfloat16"),
-        (True, False, False, "cuda torch.float32"),
+        (True, False, False, "cuda torch.float16"),
         (False, True, True, "mps torch.float32"),
         (False, False, False, "cpu torch.float32"),
     ],
@@ -174,5 +174,6 @@ def test_the_device_is_chosen_and_bf16_only_where_native(cuda, mps, native, expe
     monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation=True: native or including_emulation)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (8, 0) if native else (7, 5))
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
     assert hardware.choose_hardware().identity == expected
