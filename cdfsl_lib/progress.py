@@ -28,10 +28,11 @@ def track(items: Iterable[T], description: str, total: int, done: int = 0, unit:
     if not os.environ.get(LOG_VARIABLE):
         yield from tqdm(items, description, total, leave=False, unit=unit, initial=done, delay=2)
         return
-    started = last_line = time.monotonic()
     for count, item in enumerate(items, start=1):
         yield item
-        if (now := time.monotonic()) - last_line >= SECONDS_BETWEEN_LINES:
-            left = tqdm.format_interval((now - started) / count * (total - done - count))
+        if count == 1:  # the first also pays for setting up, and would mislead the estimate
+            started = last_line = time.monotonic()
+        elif (now := time.monotonic()) - last_line >= SECONDS_BETWEEN_LINES:
+            left = tqdm.format_interval((now - started) / (count - 1) * (total - done - count))
             report(f"{description}: {unit} {done + count:,} of {total:,}, {left} left")
             last_line = now

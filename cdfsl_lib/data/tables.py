@@ -67,7 +67,7 @@ def _read(folder: Path, table: Path, path_column: str | None) -> tuple[ImageInde
     where = shown(table)
     if not max(scores)[0]:
         raise InputError(
-            f"No column of {where} names images in {shown(folder)}. The table needs a column of file names "
+            f"No column of {where} names images in {shown(folder)}/. The table needs a column of file names "
             "and a column of labels, and the folder must hold those files."
         )
     header, body = _split_header(rows, scores.index(max(scores)), index)
