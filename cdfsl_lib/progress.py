@@ -28,11 +28,14 @@ def track(items: Iterable[T], description: str, total: int, done: int = 0, unit:
     if not os.environ.get(LOG_VARIABLE):
         yield from tqdm(items, description, total, leave=False, unit=unit, initial=done, delay=2)
         return
-    for count, item in enumerate(items, start=1):
+    last_line = time.monotonic()
+    for count, item in enumerate(items):
         yield item
-        if count == 1:  # the first also pays for setting up, and would mislead the estimate
-            started = last_line = time.monotonic()
-        elif (now := time.monotonic()) - last_line >= SECONDS_BETWEEN_LINES:
-            left = tqdm.format_interval((now - started) / (count - 1) * (total - done - count))
-            report(f"{description}: {unit} {done + count:,} of {total:,}, {left} left")
+        now = time.monotonic()
+        if not count:  # the first item also pays for setting up, and would mislead the estimate
+            started = now
+        if now - last_line >= SECONDS_BETWEEN_LINES:
+            reached = done + count + 1
+            left = f", {tqdm.format_interval((now - started) / count * (total - reached))} left" if count else ""
+            report(f"{description}: {unit} {reached:,} of {total:,}{left}")
             last_line = now
