@@ -13,7 +13,7 @@
 # %% [markdown]
 # # How does T3S fit its encoder to a task that it has never seen?
 #
-# Yuan et al. 2022, Equations 1 to 10. It takes about fifteen seconds with the `demo` profile and twenty minutes with
+# Yuan et al. 2022, Equations 1 to 10. It takes about fifteen seconds with the `demo` profile and seven minutes with
 # `laptop`, nearly all of it training. You need not have read the paper.
 #
 # So far, one frozen backbone has served every episode. **T3S** reads the support images first, sums the task up in a

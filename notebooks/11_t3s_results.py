@@ -14,7 +14,7 @@
 # # Is T3S more accurate than its competitors, like for like?
 #
 # Yuan et al. 2022, Tables 1 and 2. It takes under a minute with the `demo` profile, which runs a few of the methods,
-# and about 40 minutes with `laptop`, which runs all 19.
+# and about twenty minutes with `laptop`, which runs all 19.
 #
 # The paper's tables quote figures from many sources, with other backbones, image sizes and protocols. Here every
 # method starts from **one shared supervised trunk**, gets the same budget on top of it, and sits the same episodes.

@@ -90,7 +90,8 @@ study.save(accuracy_table(results, "The influence of self-supervision (Table 3)"
 
 # %% [markdown]
 # The paper also reports that the consistency loss halves the time to converge. The losses on the left are sums of
-# different terms, so compare runs by the validation accuracy on the right.
+# different terms, so compare runs by the validation accuracy on the right. The trunk is frozen for the first
+# `warm_up` episodes, and the weights that are kept come from after those.
 
 # %%
 first_target = results[results["target"].isin(targets[:1])]

@@ -13,7 +13,7 @@
 # %% [markdown]
 # # Can a model guess what the classes are about?
 #
-# Yuan et al. 2022, Table 5. After notebook `11` it takes about ten seconds with the `demo` profile and three minutes
+# Yuan et al. 2022, Table 5. After notebook `11` it takes about ten seconds with the `demo` profile and a minute
 # with `laptop`.
 #
 # The same images can be sorted in several ways. In the **task-agnostic test**, each episode draws one column of a

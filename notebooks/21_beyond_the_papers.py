@@ -15,7 +15,7 @@
 #
 # Oh et al. reach their best results after 1,000 epochs on a GPU. This notebook scores our own recipe, the one inside
 # `FewShotClassifier`, under their protocol: the same unlabelled 20%, the same episodes, and each query on its own.
-# It takes under a minute with the `demo` profile and up to an hour with `laptop`, and downloads 470 MB.
+# It takes under a minute with the `demo` profile and twenty minutes with `laptop`, and downloads 470 MB.
 #
 # 1. **Look.** Three frozen public backbones each give a last layer, which knows objects, and a middle one, which knows
 #    textures.

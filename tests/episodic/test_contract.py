@@ -1,5 +1,6 @@
 """What every registered method must do."""
 
+import copy
 from functools import cache
 
 import numpy as np
@@ -10,6 +11,7 @@ import cdfsl_lib as cd
 from cdfsl_lib.models.episodic import EPISODIC_METHODS
 from cdfsl_lib.models.episodic.options import NormalisedOptions
 from cdfsl_lib.training import loop
+from cdfsl_lib.training.episodic.selection import Validation
 
 every_method = pytest.mark.parametrize("name", EPISODIC_METHODS)
 SMALL = {"n_way": 3, "n_shots": (2,), "n_query": 2, "image_size": 16, "episodes_per_step": 2, "halvings": 0}
@@ -133,3 +135,16 @@ def test_the_metric_loss_attaches_to_any_episodic_encoder(name, build, batch):
         model = build(name, metric_loss=metric_loss, **{"consistency": "softmax"} if name in ("t3s", "lgm") else {})
         losses.append(model(batch(n_views=2, size=16))[0])
     assert losses[1] > losses[0]
+
+
+def test_validation_keeps_the_best_weights_after_the_warm_up(monkeypatch):
+    seen, accuracies = [], iter([90, 80, 40, 60, 50])
+
+    def validate(_, model):
+        seen.append(copy.deepcopy(model))
+        return {"accuracy": next(accuracies)}
+
+    monkeypatch.setattr(Validation, "__call__", validate)
+    options = {"episodes_per_step": 1, "warm_up": 2, "episodes": 3, "validations": 5}
+    kept = train("feat", validation=digits()[1], **options)
+    assert [same_weights(kept, each) for each in seen] == [False, False, False, True, False]

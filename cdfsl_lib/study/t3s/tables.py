@@ -99,7 +99,9 @@ def cost_table(study: Study, results: pd.DataFrame) -> Table:
 
 
 def best_check(history: Mapping[str, Any]) -> Mapping[str, Any]:
-    return max(history["validation"], key=lambda check: check["accuracy"])
+    """The check whose weights were kept."""
+    eligible = [check for check in history["validation"] if check["episodes"] > history["warm_up"]]
+    return max(eligible, key=lambda check: check["accuracy"])
 
 
 def convergence_table(study: Study, results: pd.DataFrame) -> Table:

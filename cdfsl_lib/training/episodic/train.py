@@ -1,5 +1,6 @@
 """Episodic training: cached, resumable, and on the same loop as pre-training."""
 
+import math
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -42,7 +43,7 @@ def meta_train(
 ) -> EpisodicMethod:
     """A model trained on episodes of `source`, from a copy of `backbone`. `settings` are the method's `Options`.
 
-    With `validation`, a set of other classes, the weights that score best on its episodes are kept.
+    With `validation`, a set of other classes, the weights that score best there after the warm-up are kept.
     """
     options, hardware = options_for(method, settings), choose_hardware(device, precision)
     run = EpisodicRun(method, options, backbone, source, validation, hardware)
@@ -130,7 +131,8 @@ class EpisodicRun:
 
         def error(model: EpisodicMethod) -> float:
             training.notes.append({"episodes": training.step * self.options.episodes_per_step} | validate(model))
-            return 100 - training.notes[-1]["accuracy"]
+            # Weights from the warm-up have met none of a method's noise or pretext task, and are not that method.
+            return 100 - training.notes[-1]["accuracy"] if training.step > self.course.n_warm_up else math.inf
 
         return Selection(error, -(-training.n_steps // self.options.validations), kept=lambda model: model)
 
