@@ -3,8 +3,10 @@
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor
 
 from cdfsl_lib import store
@@ -44,6 +46,12 @@ def two_layers(network: Any, inputs: Tensor, extractor: Extractor) -> Tensor:
     return torch.cat([last[:, 0].float(), token[:, 0].float() if extractor.class_token else patches.float().mean(1)], 1)
 
 
+def margins(batch: PixelBatch, most_trimmed: float) -> NDArray[np.int64]:
+    """(images, 2): the rows and columns to drop at each edge. A squashed bird looks like another species."""
+    excess = 1 - batch.original_sizes.min(axis=1, keepdims=True) / batch.original_sizes
+    return np.round(batch.sizes * np.minimum(excess, most_trimmed) / 2).astype(np.int64)
+
+
 def compute_layers(extractor: Extractor, pixels: Pixels, hardware: Hardware) -> Tensor:
     """(images, width of the last layer + width of the middle one)"""
     backbone = frozen_backbone(extractor, hardware)
@@ -51,8 +59,10 @@ def compute_layers(extractor: Extractor, pixels: Pixels, hardware: Hardware) -> 
 
     def layers(batch: PixelBatch) -> Tensor:
         squares = torch.zeros(batch_size, 3, size, size, device=hardware.device)
-        for square, values, (height, width) in zip(squares, batch.values, batch.sizes, strict=False):
-            image = values[None, :height, :, :width].transpose(1, 2).float()
+        starts = margins(batch, extractor.most_trimmed)
+        boxes = zip(squares, batch.values, starts, batch.sizes - starts, strict=False)
+        for square, values, (top, left), (bottom, right) in boxes:
+            image = values[None, top:bottom, :, left:right].transpose(1, 2).float()
             square[:] = F.interpolate(image, (size, size), mode="bilinear", antialias=True)[0] / 255
         return two_layers(backbone.network, backbone.normalise(squares), extractor)[: len(batch.values)]
 
@@ -63,8 +73,9 @@ def cached_layers(extractor: Extractor, images: ImageSet, side: int, hardware: H
     def compute() -> store.Record:
         return store.Record({"features": compute_layers(extractor, Pixels(images, side), hardware)})
 
-    network = extractor.backbone, extractor.image_size, extractor.middle, extractor.class_token, side
-    entry = store.Entry("features", network, images.identity, hardware.identity, hardware.integers)
+    network = extractor.backbone, extractor.middle, extractor.class_token
+    view = side, extractor.image_size, extractor.most_trimmed
+    entry = store.Entry("features", network, view, images.identity, hardware.identity, hardware.integers)
     return entry.get(compute).tensors["features"]
 
 

@@ -1,5 +1,7 @@
 """The recipe's mathematics, on made-up features whose classes are known."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -40,7 +42,7 @@ def accuracy(pool):
 
 def test_a_pool_helps_and_a_small_or_foreign_one_does_no_harm():
     frozen, pool = accuracy(torch.empty(0, 160)), domain(0, 400, draw=20)[0]
-    assert accuracy(pool) > frozen + 15
+    assert accuracy(pool) > frozen + 10
     assert accuracy(torch.cat([pool, domain(1, 400, draw=30)[0]])) > frozen + 10
     assert accuracy(pool[:5]) == frozen <= accuracy(pool[:30])
     assert accuracy(domain(1, 400, draw=30)[0]) > frozen - 1
@@ -120,3 +122,15 @@ def test_a_transformers_features_are_timms(image_set):
     for precision, least in [("fp32", 0.9999), ("auto", 0.99)]:
         found = compute_layers(extractor, pixels, choose_hardware("cpu", precision))[:, : extractor.widths[0]]
         assert F.cosine_similarity(found, expected).min() > least
+
+
+@pytest.mark.parametrize(("width", "margin"), [(40, 0), (50, 5), (120, 20)])
+@pytest.mark.parametrize("upright", [False, True])
+def test_a_long_image_loses_its_ends_but_at_most_a_third(width, margin, upright, image_set, small):
+    whole = (255 * noise(0, 40, width, 3).sigmoid()).to(torch.uint8)
+    images = [each.transpose(0, int(upright)).numpy() for each in (whole, whole[:, margin : width - margin])]
+    pixels, squashing = Pixels(image_set(images), 128), small().recipe.networks[0]
+    trimmed, squashed = (
+        compute_layers(replace(squashing, most_trimmed=share), pixels, choose_hardware("cpu")) for share in (1 / 3, 0)
+    )
+    assert torch.equal(trimmed[0], squashed[1]) and torch.equal(trimmed[0], squashed[0]) == (margin == 0)

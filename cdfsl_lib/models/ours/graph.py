@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-NEIGHBOURS = 10
-SHARPNESS = 3  # an edge weighs its cosine to this power
+NEIGHBOURS = 15
+SHARPNESS = 2  # an edge weighs its cosine to this power
 CONTINUATION = 0.95  # the chance that a walk takes another step
 RANK, STEPS = 512, 20
 VALUES_PER_SEARCH = 2**24

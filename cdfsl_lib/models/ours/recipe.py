@@ -23,10 +23,11 @@ class Extractor:
     widths: tuple[int, int]  # of the last layer and of the middle one
     last_weights: tuple[float, float]  # of the last layer: in the mix for objects, and in the mix for textures
     class_token: bool = False  # whether the middle layer is read there, or as the mean over the image
+    most_trimmed: float = 0.0  # the share of the long side that is cut off, at most, to come nearer to a square
 
 
 EXTRACTORS = {
-    "dinov2": Extractor("DINOv2-B", "vit_base_patch14_dinov2.lvd142m", 84, 8, (768, 768), (1.0, 0.0)),
+    "dinov2": Extractor("DINOv2-B", "vit_base_patch14_dinov2.lvd142m", 84, 8, (768, 768), (1.0, 0.0), False, 1 / 3),
     "dino": Extractor("DINO-S", "vit_small_patch16_224.dino", 96, 8, (384, 384), (0.15, 1.0), class_token=True),
     "resnet18": Extractor("ResNet18", "resnet18", 128, 3, (512, 256), (0.05, 0.5)),
 }
