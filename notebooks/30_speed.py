@@ -18,7 +18,7 @@
 # **Ours** is the public functions with their defaults.
 #
 # Leave the machine alone while this runs: about a minute with the `demo` profile, whose small images understate the
-# gains in training, and ten minutes with `laptop`. Timings are kept until the code, the parameters or the
+# gains in training, and a quarter of an hour with `laptop`. Timings are kept until the code, the parameters or the
 # hardware change, or until you set `remeasure`.
 
 # %% tags=["parameters"]
@@ -67,8 +67,8 @@ study.save(speed.speed_figure(study, speed.compare(timings, "training", "evaluat
 # Ours decodes each file once, augments a batch at a time, lays the maps out channels-last, computes in bf16 where
 # the hardware has it, and has the allocator reuse its memory. A row "in fp32" shows what is left without bf16.
 #
-# **Of the peak** sets the backbone's arithmetic against this machine's speed on one large matrix product, in the same
-# precision. Near 100%, only another precision or other hardware can make the step faster.
+# **Of the peak** sets the backbone's arithmetic against this machine's speed on one large matrix product or
+# convolution, in the same precision. Near 100%, only another precision or other hardware can make the step faster.
 
 # %% tags=["headline"]
 study.save(speed.speed_table(study, speed.compare(timings, "training"), "One step of pre-training"), "training")

@@ -5,17 +5,22 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 MAX_SIDE_FOR_PATCHES = 16
+MAX_SLOW_SIDE = 3  # up to here, oneDNN's bf16 convolution trains at half the speed of its matrix product
 
 
 class TrimmedConv2d(nn.Conv2d):
-    """When the output is one pixel, most of a padded 3×3 kernel multiplies zeros. Use only the rest."""
+    """A padded 3×3 convolution, as a matrix product where its output is tiny."""
 
     def forward(self, input: Tensor) -> Tensor:
         height, width = input.shape[-2:]
-        if max(height, width) > self.stride[0]:
-            return super().forward(input)
-        taps = self.weight[:, :, 1 : 1 + height, 1 : 1 + width]
-        return F.linear(input.flatten(1), taps.flatten(1), self.bias)[..., None, None]
+        side = -(-max(height, width) // self.stride[0])
+        if side == 1:  # most of the kernel multiplies zeros
+            taps = self.weight[:, :, 1 : 1 + height, 1 : 1 + width]
+            return F.linear(input.flatten(1), taps.flatten(1), self.bias)[..., None, None]
+        if side <= MAX_SLOW_SIDE and self.training and input.is_cpu and input.dtype == torch.bfloat16:
+            rows = patches(input.permute(0, 2, 3, 1), 3, self.stride[0])
+            return F.linear(rows, self.weight.permute(0, 2, 3, 1).flatten(1), self.bias).permute(0, 3, 1, 2)
+        return super().forward(input)
 
 
 def patches(maps: Tensor, kernel: int, stride: int = 1) -> Tensor:

@@ -38,6 +38,22 @@ def test_a_trimmed_convolution_equals_the_whole_one(height, width, stride):
     torch.testing.assert_close(output_and_gradient(), expected)
 
 
+@given(st.integers(1, 7), st.integers(1, 7), st.integers(1, 2))
+def test_a_trimmed_convolution_trains_in_bf16_as_the_whole_one(height, width, stride):
+    torch.manual_seed(0)
+    layer, maps = torch.nn.Conv2d(4, 5, 3, stride, 1), torch.randn(2, 4, height, width).bfloat16().requires_grad_()
+
+    def output_and_gradients(inputs):
+        with torch.autocast("cpu", enabled=inputs.dtype == torch.bfloat16):
+            output = layer(inputs).float()
+        return output, *torch.autograd.grad(output.square().sum(), [layer.weight, maps])
+
+    expected = output_and_gradients(maps.float())
+    skip_padding_taps(layer)
+    for found, exact in zip(output_and_gradients(maps), expected, strict=True):
+        assert (found - exact).norm() < 0.03 * exact.norm()
+
+
 @pytest.mark.parametrize("name", ["test_vit", "timm/test_efficientnet", "mobilenetv3_small_050"])
 def test_timm_models_take_any_size(name):
     backbone = cd.load_backbone(name)

@@ -115,7 +115,7 @@ def speed_table(study: Study, timings: pd.DataFrame, caption: str) -> Table:
     if is_t3s:
         network = T3S_TRUNK, parameters.episodic_size
     peaks = " or ".join(f"{peak / 1e9:,.0f}" for peak in timings["peak_flops"].dropna().unique())
-    notes = [_conditions(study, *network), f"The peak, on one large matrix product, is {peaks} GFLOP/s." * bool(peaks)]
+    notes = [_conditions(study, *network), f"This machine's peak is {peaks} GFLOP/s." * bool(peaks)]
     return Table(cells.dropna(axis=1, how="all"), caption, notes, timings.round(4))
 
 
