@@ -106,7 +106,10 @@ def speed_table(study: Study, timings: pd.DataFrame, caption: str) -> Table:
             "Ours": timings["our_seconds"].map("{:,.3f} s".format),
             "Speed-up": timings["speed_up"].map("{:.1f}×".format),
             "Of the peak": timings["share_of_peak"].map("{:.0%}".format, na_action="ignore"),
-            "Our start-up": timings["our_start_up"].map("{:.1f} s".format, na_action="ignore"),
+            "Our start-up": timings["our_start_up"]
+            .astype(float)
+            .clip(lower=0)
+            .map("{:.1f} s".format, na_action="ignore"),
             "Our peak memory so far": timings["our_peak_gb"].map("{:.1f} GB".format),
         }
     ).set_axis([_job_title(job, study) for job in timings["job"]])
