@@ -56,12 +56,12 @@ def claims_table(verdicts: pd.DataFrame) -> Table:
             own = verdicts[verdicts["observation"] == number]
             sides = {side: _summary(own[own["side"] == side]) for side in SIDES}
             rows[number] = {"Claim": TESTS[number].claim, **sides, "Notebook": notebook}
-    runs = verdicts.loc[verdicts["side"] == "This run", "evidence"]
+    limits = verdicts["evidence"].str.extract(r"^This run \((.+?)\)")[0].dropna().unique()
     notes = [
         "4.1 to 6.2 are the observations of Oh et al., and T1 to T10 our numbering of the claims of Yuan et al. "
         "Each effect is positive if its claim holds, and its notebook defines it. Brackets hold the 95% interval. "
         "Where there are several sources, the range of their effects is shown.",
-        f"The evidence here: {'; '.join(runs.unique())}." * bool(len(runs)),
+        f"This run's limits: {'; '.join(limits)}." * bool(len(limits)),
     ]
     return LinkedTable(pd.DataFrame(rows).T, "Every claim", notes, verdicts.drop(columns="side").round(3))
 

@@ -93,7 +93,10 @@ def expected(grid):
 
 
 def interrupt(grid, profile):
+    # A shell starts a background job with Ctrl-C ignored, and its children would inherit that.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     process, folder = grid(profile)
+    signal.signal(signal.SIGINT, inherited)
     wait_for_a_checkpoint(process, folder)
     os.killpg(process.pid, signal.SIGINT)
     printed = process.communicate(timeout=60)[0]  # it returns once no process holds the pipe

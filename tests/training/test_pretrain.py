@@ -67,7 +67,7 @@ def test_selection_keeps_the_best_weights_and_not_the_last():
     method, losses = Drift(cd.load_backbone("test_resnet")), iter([3, 1, 2])
     weight = method.backbone.network.conv1[0].weight
     start, training = weight.detach().clone(), loop.Training(method, torch.optim.SGD([weight]), 3)
-    training.run(range, lambda *_: 1.0, "", selection=loop.Selection(lambda _: next(losses), every=1))
+    training.run(range, [lambda *_: 1.0], "", selection=loop.Selection(lambda _: next(losses), every=1))
     torch.testing.assert_close(weight.detach(), start + 2)
 
 
@@ -133,7 +133,8 @@ def test_an_epoch_shows_each_target_image_once_and_the_source_carries_on(digits)
     batches = Batches(config, (pixels, np.arange(20)), (pixels, np.arange(12)), torch.device("cpu"))
     first, second = torch.cat([batch.target_indices for batch in batches(0, batches.n_steps)]).view(2, 12).tolist()
     assert sorted(first) == sorted(second) == list(range(12)) and first != second
-    assert sorted(np.concatenate([batches.source.draw(step)[0] for step in range(5)])) == list(range(20))
+    drawn = [batches.source.draw(step, batches.device)[0] for step in range(5)]
+    assert sorted(np.concatenate(drawn)) == list(range(20))
 
 
 @given(st.sampled_from(["ssl", "msl"]), st.sampled_from(list(SSL_METHODS)), st.integers(5000, 10**6))
