@@ -5,7 +5,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python>=3.11
+  - python=3.11  # the tested version; the newest Python often has no PyTorch yet
   - pip
   - pip:
       - --editable .
