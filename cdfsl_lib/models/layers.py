@@ -18,8 +18,7 @@ class TrimmedConv2d(nn.Conv2d):
             taps = self.weight[:, :, 1 : 1 + height, 1 : 1 + width]
             return F.linear(input.flatten(1), taps.flatten(1), self.bias)[..., None, None]
         if side <= MAX_SLOW_SIDE and self.training and input.is_cpu and input.dtype == torch.bfloat16:
-            rows = patches(input.permute(0, 2, 3, 1), 3, self.stride[0])
-            return F.linear(rows, self.weight.permute(0, 2, 3, 1).flatten(1), self.bias).permute(0, 3, 1, 2)
+            return F.linear(*patches_and_filters(self, input), self.bias).permute(0, 3, 1, 2)
         return super().forward(input)
 
 
@@ -33,14 +32,19 @@ def patches(maps: Tensor, kernel: int, stride: int = 1) -> Tensor:
     )
 
 
+def patches_and_filters(layer: nn.Conv2d, input: Tensor) -> tuple[Tensor, Tensor]:
+    """The two factors of a convolution: (images, height, width, taps) and (filters, taps)."""
+    rows = patches(input.permute(0, 2, 3, 1), layer.kernel_size[0], layer.stride[0])
+    return rows, layer.weight.permute(0, 2, 3, 1).flatten(1)
+
+
 class PatchConv2d(nn.Conv2d):
     """A matrix product. With weights for each episode, vmap batches that well and a convolution badly."""
 
     def forward(self, input: Tensor) -> Tensor:
         if input.shape[-1] > MAX_SIDE_FOR_PATCHES:
             return super().forward(input)
-        rows = patches(input.permute(0, 2, 3, 1), self.kernel_size[0], self.stride[0])
-        filters = self.weight.permute(0, 2, 3, 1).flatten(1)
+        rows, filters = patches_and_filters(self, input)
         return (filters @ rows.flatten(0, 2).T).T.unflatten(0, rows.shape[:3]).permute(0, 3, 1, 2)
 
 
