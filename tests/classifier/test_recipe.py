@@ -42,7 +42,7 @@ def accuracy(pool):
 
 def test_a_pool_helps_and_a_small_or_foreign_one_does_no_harm():
     frozen, pool = accuracy(torch.empty(0, 160)), domain(0, 400, draw=20)[0]
-    assert accuracy(pool) > frozen + 10
+    assert accuracy(pool) > frozen + 13
     assert accuracy(torch.cat([pool, domain(1, 400, draw=30)[0]])) > frozen + 10
     assert accuracy(pool[:5]) == frozen <= accuracy(pool[:30])
     assert accuracy(domain(1, 400, draw=30)[0]) > frozen - 1
