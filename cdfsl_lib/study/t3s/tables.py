@@ -115,12 +115,12 @@ def convergence_table(study: Study, results: pd.DataFrame) -> Table:
             )
             first = next(check["episodes"] for check in checks if check["accuracy"] >= best - CONVERGED_WITHIN)
             rows[row.model] = {
-                "Best on validation": f"{best:.2f}",
+                "Best after the warm-up": f"{best:.2f}",
                 "Episodes": f"{first:,}{in_brackets(printed, ',.0f')}",
             }
     note = (
-        f"The first check within {CONVERGED_WITHIN} points of the run's best, for one seed. The paper's counts, in "
-        "brackets, are of far longer runs, and it does not say how it judged them."
+        f"The first check within {CONVERGED_WITHIN} points of the run's best after its warm-up, for one seed. "
+        "The paper's counts, in brackets, are of far longer runs, and it does not say how it judged them."
     )
     return Table(pd.DataFrame(rows).T, "Episodes to converge (Table 3, last column)", [note])
 
